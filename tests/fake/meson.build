@@ -1,0 +1,20 @@
+# Never unloaded, because a call that was told to hang may still be inside.
+fake_options = {
+  'dependencies': [
+    json_c,
+    dependency('threads'),
+    meson.get_compiler('c').find_library('dl', required: false),
+  ],
+  'include_directories': nvml_include,
+  'link_args': ['-Wl,-z,nodelete'],
+  'gnu_symbol_visibility': 'default',
+  'soversion': '1',
+}
+
+fake_nvml = shared_library(
+  'nvidia-ml',
+  ['answer.c', 'description.c', 'lists.c', 'numbers.c', 'structs.c', 'system.c'],
+  kwargs: fake_options,
+)
+
+fake_cuda = shared_library('cuda', ['answer.c', 'cuda.c', 'description.c'], kwargs: fake_options)

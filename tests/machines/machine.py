@@ -1,0 +1,162 @@
+"""A machine's description, and the ways in which tests change it."""
+
+import copy
+import uuid
+import zlib
+
+from . import drivers, procfs
+from .node import Node
+from .sysfs import Kind
+from .tree import overlay
+
+ALL_ONES = 2**64 - 1
+NO_INSTANCE = 2**32 - 1
+LIBRARY_MISMATCH = {"error": 18}
+LINK_STATES = {"inactive": 0, "active": 1, "sleep": 2}
+PROCESS_LISTS = {
+    "compute": "ComputeRunningProcesses",
+    "graphics": "GraphicsRunningProcesses",
+    "mps": "MPSComputeRunningProcesses",
+}
+
+
+class Gpu(dict):
+    """A GPU's raw answers. `device` is its place in the PCI tree."""
+
+    def __init__(self, answers, device):
+        super().__init__(answers)
+        self.device = device
+        self._as_built = copy.deepcopy(answers)
+
+    def fact(self, key):
+        """What the kernel knows, even where a test has made the call fail."""
+        answer = self.get(key)
+        return self._as_built[key] if answer is None or isinstance(answer, dict) else answer
+
+    @property
+    def bus_id(self):
+        """As sysfs writes it."""
+        domain, rest = self.fact("PciInfo")[0].lower().split(":", 1)
+        return f"{int(domain, 16):04x}:{rest}"
+
+    def update_device(self):
+        """Makes sysfs agree with the answers."""
+        device = self.device
+        device.bus_id = self.bus_id
+        device.generation = self.fact("CurrPcieLinkGeneration")
+        device.max_generation = self.fact("GpuMaxPcieLinkGeneration")
+        device.width = self.fact("CurrPcieLinkWidth")
+        device.max_width = self.fact("MaxPcieLinkWidth")
+        if device.parent:  # Both ends of a link show the same current figures.
+            device.parent.generation, device.parent.width = device.generation, device.width
+
+
+def nvml_bus_id(bus_id):
+    return bus_id.upper().rjust(len("00000000:00:00.0"), "0")
+
+
+class Machine:
+    def __init__(self, hostname, sysfs, driver=drivers.DEFAULT):
+        self.hostname = hostname
+        self.sysfs = sysfs
+        self.driver = driver
+        self.kernel_version = None  # Of NVIDIA's module, if it is not the library's.
+        self.architecture = "x86_64"
+        self.cpu_model = 143
+        self.virtual = False
+        self.h100_costs = False
+        self.log_calls = True
+        self.gpus = []
+        self.system = {}
+        self.files = {}
+        self._lacking = set()
+        self._process_files = {}
+
+    def add_gpu(self, answers, bus_id, parent=None, **details):
+        """Adds a card (see cards.py) with an identity made from the host's name and the bus id."""
+        ids, subsystem, pci_class = answers["PciInfo"][1:]
+        vendor, subsystem_vendor = ids & 0xFFFF, subsystem & 0xFFFF
+        kind = Kind(pci_class << 8, vendor, ids >> 16, "nvidia", subsystem_vendor, subsystem >> 16)
+        if parent:
+            parent.max_generation = parent.max_generation or parent.generation
+            parent.max_width = parent.max_width or parent.width
+        place = f"{self.hostname}/{bus_id}"
+        identity = {
+            "UUID": f"GPU-{uuid.uuid5(uuid.NAMESPACE_URL, place)}",
+            "Serial": f"165{zlib.crc32(place.encode()):010}",
+            "MinorNumber": len(self.gpus),
+        }
+        answers = identity | answers | {"PciInfo": [nvml_bus_id(bus_id), ids, subsystem, pci_class]}
+        self.gpus.append(Gpu(answers, self.sysfs.add(bus_id, kind, parent, **details)))
+        return self.gpus[-1]
+
+    def lack(self, *symbols):
+        self._lacking.update(symbols)
+
+    def add_process(
+        self,
+        gpu,
+        pid,
+        memory,
+        argv=("python3", "train.py"),
+        uid=1000,
+        kind="compute",
+        mig=None,
+        visible=True,
+    ):
+        """`memory` is in bytes, or None if the driver cannot tell. `mig` is an instance's slot."""
+        owners, instance_ids = [self.gpus[gpu]], [NO_INSTANCE, NO_INSTANCE]
+        if mig is not None:
+            instance = self.gpus[gpu][f"mig/{mig}"]
+            owners.append(instance)
+            instance_ids = [instance["GpuInstanceId"], instance["ComputeInstanceId"]]
+        for owner in owners:
+            processes = owner.get(PROCESS_LISTS[kind])
+            if isinstance(processes, list):
+                processes.append([pid, ALL_ONES if memory is None else memory, *instance_ids])
+            _allocate(owner, memory or 0)
+        if visible:
+            self._process_files |= procfs.process_files(pid, argv, uid)
+
+    def set_fabric(self, gpu, state, status=0, clique=0, cluster=bytes(16), mask=0, summary=0):
+        self.gpus[gpu]["GpuFabricInfo"] = [state, status, clique, cluster.hex(), mask, summary]
+
+    def set_link(self, gpu, link, state):
+        """`state` is a raw number or a key of LINK_STATES. Only this end of the link changes."""
+        state = LINK_STATES.get(state, state)
+        self.gpus[gpu][f"field/165/{link}"] = state
+        self.gpus[gpu][f"NvLinkState/{link}"] = int(state != LINK_STATES["inactive"])
+
+    def install(self, folder, fake_dir):
+        return Node(self, folder, fake_dir)
+
+    def missing_symbols(self):
+        return self._lacking | drivers.missing_symbols(self.driver)
+
+    def description(self):
+        """The contents of machine.json."""
+        cuda_order = self.system.get("cuda_order", range(len(self.gpus)))
+        derived = {
+            "Count": len(self.gpus),
+            "gpus": [drivers.renumber_fields(gpu, self.driver) for gpu in self.gpus],
+            "cuda_devices": [self.gpus[index].bus_id for index in cuda_order],
+            "cuda_devices_by_bus": sorted(self.gpus[index].bus_id for index in cuda_order),
+            "costs": drivers.H100_COSTS if self.h100_costs else {},
+            "log_calls": self.log_calls,
+        }
+        if self.kernel_version not in (None, self.driver):
+            derived["Init"] = LIBRARY_MISMATCH
+        return drivers.system_answers(self.driver) | derived | self.system
+
+    def sysroot(self):
+        for gpu in self.gpus:
+            gpu.update_device()
+        files = self.sysfs.files() | procfs.host_files(self) | procfs.driver_files(self)
+        return overlay(files | self._process_files, self.files)
+
+
+def _allocate(owner, size):
+    if isinstance(owner.get("MemoryInfo"), list):
+        total, reserved, free, used = owner["MemoryInfo"]
+        size = min(size, free)
+        owner["MemoryInfo"] = [total, reserved, free - size, used + size]

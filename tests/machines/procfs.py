@@ -1,0 +1,97 @@
+"""What the kernel and NVIDIA's module show outside the PCI tree."""
+
+from .tree import EMPTY_FOLDER, Link, attributes
+
+UPTIME_SECONDS = 12 * 86400 + 3600
+
+PASSWD = """\
+root:x:0:0:root:/root:/bin/bash
+trainer:x:1000:1000::/home/trainer:/bin/bash
+"""
+
+
+def host_files(machine):
+    return {
+        "etc/passwd": PASSWD,
+        "proc/cpuinfo": _cpuinfo(machine),
+        "proc/self/ns/pid": Link("pid:[4026531836]"),
+        "proc/uptime": f"{UPTIME_SECONDS}.25 {UPTIME_SECONDS * 15}.50\n",
+    } | attributes("proc/sys/kernel", hostname=machine.hostname, osrelease="6.8.0-60-generic")
+
+
+def _cpuinfo(machine):
+    if machine.architecture == "aarch64":
+        lines = {"Features": "fp asimd sve2", "CPU implementer": "0x41", "CPU part": "0xd4f"}
+    else:
+        lines = {
+            "vendor_id": "GenuineIntel",
+            "cpu family": 6,
+            "model\t": machine.cpu_model,
+            "model name": "Intel(R) Xeon(R) Processor",
+            "flags\t": "fpu tsc sse2 " + "hypervisor " * machine.virtual + "avx2",
+        }
+    return "processor\t: 0\n" + "".join(f"{k}\t: {v}\n" for k, v in lines.items()) + "\n"
+
+
+def driver_files(machine):
+    version = machine.kernel_version or machine.driver
+    files = {
+        "dev/nvidiactl": "",
+        "sys/module/nvidia/version": f"{version}\n",
+        "proc/driver/nvidia/version": _banner(version, machine.architecture),
+    }
+    for gpu in machine.gpus:
+        minor = gpu.fact("MinorNumber")
+        files[f"dev/nvidia{minor}"] = ""
+        files[f"proc/driver/nvidia/gpus/{gpu.bus_id}/information"] = _information(gpu, version)
+        files |= _mig_capabilities(gpu, minor)
+    return files
+
+
+def _banner(version, architecture):
+    """The open module, the default from R560, words its first line differently."""
+    if int(version.split(".")[0]) >= 560:
+        module = f"Open Kernel Module for {architecture}  {version}  Release Build  (root@builder)"
+    else:
+        module = f"{architecture} Kernel Module  {version}  Thu May  2 14:37:44 UTC 2024"
+    return f"NVRM version: NVIDIA UNIX {module}\nGCC version:  gcc version 13.3.0 (GCC) \n"
+
+
+def _information(gpu, version):
+    return (
+        f"Model: \t\t {gpu.fact('Name')}\n"
+        "IRQ:   \t\t 41\n"
+        f"GPU UUID: \t {gpu.fact('UUID')}\n"
+        f"Video BIOS: \t {gpu.fact('VbiosVersion').lower()}\n"
+        "Bus Type: \t PCIe\n"
+        "DMA Size: \t 52 bits\n"
+        "DMA Mask: \t 0xfffffffffffff\n"
+        f"Bus Location: \t {gpu.bus_id}\n"
+        f"Device Minor: \t {gpu.fact('MinorNumber')}\n"
+        f"GPU Firmware: \t {version}\n"
+        "GPU Excluded:\t No\n"
+    )
+
+
+def _mig_capabilities(gpu, minor):
+    folder = f"proc/driver/nvidia/capabilities/gpu{minor}/mig"
+    files = {folder: EMPTY_FOLDER}
+    for key, instance in gpu.items():
+        if key.startswith("mig/") and isinstance(instance.get("GpuInstanceId"), int):
+            gi, ci = instance["GpuInstanceId"], instance["ComputeInstanceId"]
+            access = "DeviceFileMinor: {}\nDeviceFileMode: 292\nDeviceFileModify: 1\n"
+            first_minor = 3 + 135 * minor + 9 * gi
+            files[f"{folder}/gi{gi}/access"] = access.format(first_minor)
+            files[f"{folder}/gi{gi}/ci{ci}/access"] = access.format(first_minor + 1 + ci)
+    return files
+
+
+def process_files(pid, argv, uid):
+    name = argv[0].rsplit("/", 1)[-1][:15] if argv else ""
+    ids = "\t".join([str(uid)] * 4)
+    return {
+        f"proc/{pid}/comm": f"{name}\n",
+        f"proc/{pid}/cmdline": "".join(f"{word}\0" for word in argv),
+        f"proc/{pid}/status": f"Name:\t{name}\nState:\tS (sleeping)\nPid:\t{pid}\nUid:\t{ids}\n",
+        f"proc/{pid}/maps": "200200000-200400000 rw-s 00000000 00:05 812    /dev/nvidiactl\n",
+    }

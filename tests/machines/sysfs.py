@@ -1,0 +1,171 @@
+"""PCI trees, NUMA nodes and network adapters, laid out as Linux does under /sys.
+
+sysfs = Sysfs(["0-15", "16-31"])
+port = sysfs.add("0000:15:01.0", ROOT_PORT, numa_node=0)
+gpu_port, nic_port = sysfs.add_switch(port, bus=0x16, ports=2)
+sysfs.add("0000:19:00.0", CONNECTX7, nic_port).add_infiniband("mlx5_0", guid=1)
+write_tree(root, sysfs.files())
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .tree import attributes, link_to
+
+GIGATRANSFERS = {1: 2.5, 2: 5.0, 3: 8.0, 4: 16.0, 5: 32.0, 6: 64.0}
+
+
+class Kind(NamedTuple):
+    pci_class: int
+    vendor: int
+    device: int
+    driver: str = ""
+    subsystem_vendor: int = 0
+    subsystem_device: int = 0
+
+
+HOST_BRIDGE = Kind(0x060000, 0x8086, 0x0D57)
+ROOT_PORT = Kind(0x060400, 0x8086, 0x352A, "pcieport")
+GRACE_ROOT_PORT = Kind(0x060400, 0x10DE, 0x22B1, "pcieport")
+BROADCOM_SWITCH = Kind(0x060400, 0x1000, 0xC030, "pcieport", 0x1000, 0x100B)
+PLX_SWITCH = Kind(0x060400, 0x10B5, 0x8780, "pcieport", 0x10B5, 0x8780)
+NVSWITCH1 = Kind(0x068000, 0x10DE, 0x1AC2, "nvidia-nvswitch")
+NVSWITCH3 = Kind(0x068000, 0x10DE, 0x22A3, "nvidia-nvswitch", 0x10DE, 0x1796)
+CONNECTX5 = Kind(0x020700, 0x15B3, 0x1017, "mlx5_core", 0x15B3, 0x0007)
+CONNECTX7 = Kind(0x020700, 0x15B3, 0x1021, "mlx5_core", 0x15B3, 0x0041)
+VIRTIO_NET = Kind(0x020000, 0x1AF4, 0x1041, "virtio-pci")
+
+
+@dataclass(eq=False)
+class Device:
+    """A PCI function. A generation of None leaves out the link's files; 0 is "Unknown"."""
+
+    bus_id: str
+    kind: Kind
+    parent: "Device | None" = None
+    numa_node: int = -1
+    generation: int | None = 5
+    width: int = 16
+    max_generation: int | None = None  # These two default to the current figures.
+    max_width: int | None = None
+    root_folder: str = "sys/devices"  # Hyper-V puts its PCI roots deeper.
+    # By folder under the device, such as "net/eth0": the files in it.
+    adapters: dict = field(default_factory=dict)
+
+    @property
+    def path(self):
+        if self.parent:
+            return f"{self.parent.path}/{self.bus_id}"
+        return f"{self.root_folder}/pci{self.bus_id.rsplit(':', 1)[0]}/{self.bus_id}"
+
+    def add_infiniband(self, name, guid, rate="400 Gb/sec (4X NDR)", link_layer="InfiniBand"):
+        self.adapters[f"infiniband/{name}"] = {
+            "sys_image_guid": guid.to_bytes(8, "big").hex(":", 2),
+            "fw_ver": "28.43.2566",
+            "ports/1/state": "4: ACTIVE",
+            "ports/1/phys_state": "5: LinkUp",
+            "ports/1/rate": rate,
+            "ports/1/link_layer": link_layer,
+        }
+
+    def add_net(self, name, speed, infiniband=False, below="."):
+        """`speed` is in Mb/s. `below` names a device in between, such as "virtio2"."""
+        folder = f"{below}/net/{name}".removeprefix("./")
+        self.adapters[folder] = {"speed": speed, "operstate": "up", "type": 32 if infiniband else 1}
+
+
+class Sysfs:
+    def __init__(self, node_cpus, distances=None):
+        """`node_cpus` holds each NUMA node's CPU list, "" for none; `distances` a row for each."""
+        nodes = range(len(node_cpus))
+        self.node_cpus = node_cpus
+        self.distances = distances or [[10 if a == b else 21 for b in nodes] for a in nodes]
+        self.devices = []
+
+    def __getitem__(self, bus_id):
+        return {device.bus_id: device for device in self.devices}[bus_id]
+
+    def add(self, bus_id, kind, parent=None, **details):
+        """Adds a Device, which takes its parent's NUMA node and generation unless told."""
+        if parent:
+            details = {"numa_node": parent.numa_node, "generation": parent.generation} | details
+        self.devices.append(Device(bus_id, kind, parent, **details))
+        return self.devices[-1]
+
+    def add_switch(self, parent, bus, ports, kind=BROADCOM_SWITCH):
+        """Adds a switch on `bus` and the next one, and returns its downstream ports."""
+        domain = parent.bus_id.split(":")[0]
+        upstream = self.add(f"{domain}:{bus:02x}:00.0", kind, parent)
+        return [self.add(f"{domain}:{bus + 1:02x}:{n:02x}.0", kind, upstream) for n in range(ports)]
+
+    def files(self):
+        files = self._numa_files()
+        for device in self.devices:
+            files |= self._identity_files(device) | _link_files(device) | _adapter_files(device)
+            files |= {path: link_to(target, path) for path, target in _symlinks(device)}
+        return files
+
+    def _numa_files(self):
+        last = len(self.node_cpus) - 1
+        files = attributes("sys/devices/system/node", online=f"0-{last}" if last else "0")
+        for node, cpus in enumerate(self.node_cpus):
+            distance = " ".join(map(str, self.distances[node]))
+            folder = f"sys/devices/system/node/node{node}"
+            files |= attributes(folder, cpulist=cpus, distance=distance)
+        return files
+
+    def _local_cpus(self, device):
+        if device.numa_node < 0:
+            return ",".join(filter(None, self.node_cpus))
+        return self.node_cpus[device.numa_node]
+
+    def _identity_files(self, device):
+        kind = device.kind
+        ids = kind.vendor.to_bytes(2, "little") + kind.device.to_bytes(2, "little")
+        config = ids + bytes(5) + kind.pci_class.to_bytes(3, "little")
+        return {f"{device.path}/config": config.ljust(64, b"\0")} | attributes(
+            device.path,
+            vendor=f"0x{kind.vendor:04x}",
+            device=f"0x{kind.device:04x}",
+            subsystem_vendor=f"0x{kind.subsystem_vendor:04x}",
+            subsystem_device=f"0x{kind.subsystem_device:04x}",
+            numa_node=device.numa_node,
+            local_cpulist=self._local_cpus(device),
+            **{"class": f"0x{kind.pci_class:06x}"},
+        )
+
+
+def _speed(generation):
+    return f"{GIGATRANSFERS[generation]} GT/s PCIe" if generation in GIGATRANSFERS else "Unknown"
+
+
+def _link_files(device):
+    if device.generation is None:
+        return {}
+    return attributes(
+        device.path,
+        current_link_speed=_speed(device.generation),
+        current_link_width=device.width,
+        max_link_speed=_speed(device.max_generation or device.generation),
+        max_link_width=device.max_width or device.width,
+    )
+
+
+def _adapter_files(device):
+    files = {}
+    for folder, values in device.adapters.items():
+        files |= attributes(f"{device.path}/{folder}", **values)
+    return files
+
+
+def _symlinks(device):
+    yield f"sys/bus/pci/devices/{device.bus_id}", device.path
+    if device.kind.driver:
+        driver = f"sys/bus/pci/drivers/{device.kind.driver}"
+        yield f"{device.path}/driver", driver
+        yield f"{driver}/{device.bus_id}", device.path
+    for folder in device.adapters:
+        path = f"{device.path}/{folder}"
+        owner, class_name, name = path.rsplit("/", 2)
+        yield f"{path}/device", owner
+        yield f"sys/class/{class_name}/{name}", path
