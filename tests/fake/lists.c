@@ -32,11 +32,11 @@ static nvmlReturn_t list_processes(struct answer list, unsigned *count,
     return code;
 }
 
-#define PROCESSES(name)                                                                            \
-    nvmlReturn_t nvmlDeviceGet##name##_v2(nvmlDevice_t device, unsigned *count,                    \
-                                          nvmlProcessInfo_v2_t *processes)                         \
-    {                                                                                              \
-        return list_processes(ASK(device, #name), count, processes);                               \
+#define PROCESSES(name)                                                         \
+    nvmlReturn_t nvmlDeviceGet##name##_v2(nvmlDevice_t device, unsigned *count, \
+                                          nvmlProcessInfo_v2_t *processes)      \
+    {                                                                           \
+        return list_processes(ASK(device, #name), count, processes);            \
     }
 
 PROCESSES(ComputeRunningProcesses)

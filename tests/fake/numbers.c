@@ -3,48 +3,48 @@
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): some arguments are types. */
 
-#define GIVE(output, ...)                                                                          \
-    struct answer answer = ASK(device, __VA_ARGS__);                                               \
-    if (answer.code == NVML_SUCCESS)                                                               \
-        *output = (__typeof__(*output))number_at(answer, 0);                                       \
+#define GIVE(output, ...)                                    \
+    struct answer answer = ASK(device, __VA_ARGS__);         \
+    if (answer.code == NVML_SUCCESS)                         \
+        *output = (__typeof__(*output))number_at(answer, 0); \
     return answer.code
 
-#define NUMBER_AS(name, key, type)                                                                 \
-    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, type *number)                            \
-    {                                                                                              \
-        GIVE(number, #key);                                                                        \
+#define NUMBER_AS(name, key, type)                                      \
+    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, type *number) \
+    {                                                                   \
+        GIVE(number, #key);                                             \
     }
 
 #define NUMBER(name, type) NUMBER_AS(name, name, type)
 
-#define NUMBER_BY(name, argument_type, type)                                                       \
-    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, argument_type argument, type *number)    \
-    {                                                                                              \
-        GIVE(number, #name "/%u", argument);                                                       \
+#define NUMBER_BY(name, argument_type, type)                                                    \
+    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, argument_type argument, type *number) \
+    {                                                                                           \
+        GIVE(number, #name "/%u", argument);                                                    \
     }
 
-#define NUMBER_BY_TWO(name, first_type, second_type, type)                                         \
-    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, first_type first, second_type second,    \
-                                     type *number)                                                 \
-    {                                                                                              \
-        GIVE(number, #name "/%u/%u", first, second);                                               \
+#define NUMBER_BY_TWO(name, first_type, second_type, type)                                      \
+    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, first_type first, second_type second, \
+                                     type *number)                                              \
+    {                                                                                           \
+        GIVE(number, #name "/%u/%u", first, second);                                            \
     }
 
-#define PAIR(name, type)                                                                           \
-    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, type *first, type *second)               \
-    {                                                                                              \
-        struct answer answer = ASK(device, #name);                                                 \
-        if (answer.code == NVML_SUCCESS) {                                                         \
-            *first = (type)number_at(answer, 0);                                                   \
-            *second = (type)number_at(answer, 1);                                                  \
-        }                                                                                          \
-        return answer.code;                                                                        \
+#define PAIR(name, type)                                                             \
+    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, type *first, type *second) \
+    {                                                                                \
+        struct answer answer = ASK(device, #name);                                   \
+        if (answer.code == NVML_SUCCESS) {                                           \
+            *first = (type)number_at(answer, 0);                                     \
+            *second = (type)number_at(answer, 1);                                    \
+        }                                                                            \
+        return answer.code;                                                          \
     }
 
-#define TEXT(name)                                                                                 \
-    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, char *text, unsigned size)               \
-    {                                                                                              \
-        return copy_text(ASK(device, #name), text, size);                                          \
+#define TEXT(name)                                                                   \
+    nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, char *text, unsigned size) \
+    {                                                                                \
+        return copy_text(ASK(device, #name), text, size);                            \
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -6,15 +6,15 @@
 #include <string.h>
 
 /* Declares `answer`, or returns from the calling function with the error. */
-#define ANSWER_OR_RETURN(...)                                                                      \
-    struct answer answer = ASK(device, __VA_ARGS__);                                               \
-    if (answer.code != NVML_SUCCESS)                                                               \
+#define ANSWER_OR_RETURN(...)                        \
+    struct answer answer = ASK(device, __VA_ARGS__); \
+    if (answer.code != NVML_SUCCESS)                 \
     return answer.code
 
 /* The same for a versioned struct. The call is logged even if its version is refused. */
-#define VERSIONED_ANSWER_OR_RETURN(is_known_version, ...)                                          \
-    ANSWER_OR_RETURN(__VA_ARGS__);                                                                 \
-    if (!(is_known_version))                                                                       \
+#define VERSIONED_ANSWER_OR_RETURN(is_known_version, ...) \
+    ANSWER_OR_RETURN(__VA_ARGS__);                        \
+    if (!(is_known_version))                              \
     return NVML_ERROR_ARGUMENT_VERSION_MISMATCH
 
 static unsigned unsigned_at(struct answer answer, size_t position)
@@ -244,10 +244,10 @@ nvmlReturn_t nvmlDeviceGetDramEncryptionMode(nvmlDevice_t device, nvmlDramEncryp
 }
 
 /* [state, status, clique, cluster UUID in hex, health mask, health summary] */
-#define FILL_FABRIC(fabric)                                                                        \
-    (fabric)->state = (nvmlGpuFabricState_t)number_at(answer, 0);                                  \
-    (fabric)->status = (nvmlReturn_t)number_at(answer, 1);                                         \
-    (fabric)->cliqueId = unsigned_at(answer, 2);                                                   \
+#define FILL_FABRIC(fabric)                                       \
+    (fabric)->state = (nvmlGpuFabricState_t)number_at(answer, 0); \
+    (fabric)->status = (nvmlReturn_t)number_at(answer, 1);        \
+    (fabric)->cliqueId = unsigned_at(answer, 2);                  \
     decode_hex(text_at(answer, 3), (fabric)->clusterUuid, sizeof((fabric)->clusterUuid))
 
 nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *fabric)

@@ -1,0 +1,5 @@
+executable('floor', 'floor.c', include_directories: private_include, dependencies: dl)
+executable('poll', 'poll.c',
+  include_directories: [public_include, private_include],
+  link_with: static_gpuvet,
+  dependencies: dl)

@@ -1,0 +1,210 @@
+/*
+ * The process that talks to the driver.
+ *
+ * A thread that is stuck in the kernel keeps its process from ending, and so from closing the
+ * pipe that a script is waiting on. So a child does the reading, holding nothing of ours but a
+ * socket, and is left behind if it cannot end. Each byte that we send asks for one more reading;
+ * each reply is a `struct reply` and then a snapshot as JSON.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "source.h"
+
+enum { CHILD_SOCKET = 3 };
+
+/* Seconds that a killed child gets to end. One that needs more is stuck in the kernel. */
+static const double KILL_PATIENCE = 0.05;
+
+struct reply {
+    struct outcome outcome;
+    size_t json_size;
+};
+
+static void keep_only_the_socket(int socket)
+{
+    int kept = fcntl(socket, F_DUPFD, CHILD_SOCKET + 1);
+    int nothing = open("/dev/null", O_RDWR);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (dup2(nothing, stream) < 0)
+            close(stream);
+    }
+    dup2(kept, CHILD_SOCKET);
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, CHILD_SOCKET + 1, ~0U, 0) == 0)
+        return;
+#endif
+    for (int descriptor = CHILD_SOCKET + 1; descriptor < FD_SETSIZE; descriptor++)
+        close(descriptor);
+}
+
+static bool send_reply(const struct source *source, gpuvet_status status)
+{
+    struct reply reply = {.outcome.status = status};
+    char *json = NULL;
+    if (gpuvet_snapshot_save(source->snapshot, GPUVET_SAVE_SECRETS, &json) != GPUVET_OK)
+        reply.outcome.status = GPUVET_ERROR_NO_MEMORY;
+    reply.json_size = json ? strlen(json) : 0;
+    snprintf(reply.outcome.message, sizeof reply.outcome.message, "%s", gpuvet_last_error());
+    struct iovec pieces[] = {{&reply, sizeof reply}, {json, reply.json_size}};
+    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = COUNT_OF(pieces)};
+    ssize_t sent = sendmsg(CHILD_SOCKET, &message, MSG_NOSIGNAL);
+    /* A stop and continue can cut the call short. */
+    while (sent >= (ssize_t)sizeof reply && (size_t)sent < sizeof reply + reply.json_size) {
+        size_t done = (size_t)sent - sizeof reply;
+        ssize_t more = send(CHILD_SOCKET, json + done, reply.json_size - done, MSG_NOSIGNAL);
+        sent = more < 0 ? more : sent + more;
+    }
+    gpuvet_text_free(json);
+    return sent > 0;
+}
+
+static _Noreturn void serve(struct source *source, int socket)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGINT, SIG_IGN);
+    keep_only_the_socket(socket);
+    mallopt(M_ARENA_MAX, 1); /* Setting up an arena for a worker costs more than sharing one. */
+
+    const struct options *options = source->options;
+    gpuvet_context *context;
+    gpuvet_status status = gpuvet_context_new(options->text[OPTION_SYSROOT],
+                                              options->text[OPTION_NVML_LIBRARY], &context);
+    if (status == GPUVET_OK)
+        status = select_and_read(source, context);
+    char more;
+    while (send_reply(source, status) && context && !source->once &&
+           TEMP_FAILURE_RETRY(read(CHILD_SOCKET, &more, 1)) == 1)
+        status = gpuvet_read(context, source->request, source->snapshot);
+    /* The kernel frees what we hold of the driver 1.5 ms sooner than NVML's shutdown would. */
+    _exit(0);
+}
+
+static bool start(struct source *source)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
+        return false;
+    signal(SIGCHLD, SIG_DFL); /* If it were ignored, we could not wait for the child. */
+    pid_t child = fork();
+    if (child == 0)
+        serve(source, sockets[1]);
+    close(sockets[1]);
+    if (child < 0) {
+        close(sockets[0]);
+        return false;
+    }
+    source->child = child;
+    source->socket = sockets[0];
+    return true;
+}
+
+/* On failure errno is ETIMEDOUT, or something else if the child is gone. */
+static bool receive(int socket, void *buffer, size_t size, double deadline)
+{
+    for (size_t done = 0; done < size;) {
+        double milliseconds = (deadline - monotonic_seconds()) * 1000;
+        struct pollfd ready = {.fd = socket, .events = POLLIN};
+        int count = poll(&ready, 1,
+                         milliseconds < 0     ? 0
+                         : milliseconds > 1e9 ? (int)1e9
+                                              : (int)milliseconds + 1);
+        if (count < 0 && errno == EINTR && !loop_was_stopped())
+            continue;
+        errno = count == 0 ? ETIMEDOUT : EPIPE;
+        ssize_t length = count > 0 ? read(socket, (char *)buffer + done, size - done) : 0;
+        if (length <= 0)
+            return false;
+        done += (size_t)length;
+    }
+    return true;
+}
+
+static bool receive_reply(struct source *source, double deadline)
+{
+    struct reply reply;
+    if (!receive(source->socket, &reply, sizeof reply, deadline))
+        return false;
+    char *json = must(malloc(reply.json_size + 1));
+    bool received = receive(source->socket, json, reply.json_size, deadline);
+    source->outcome = reply.outcome;
+    gpuvet_status status = received && reply.json_size
+                               ? gpuvet_snapshot_load(source->snapshot, json, reply.json_size)
+                               : GPUVET_OK;
+    if (status != GPUVET_OK) {
+        source->outcome.status = status;
+        snprintf(source->outcome.message, sizeof source->outcome.message, "%s",
+                 gpuvet_last_error());
+    }
+    free(json);
+    return received;
+}
+
+void child_read(struct source *source)
+{
+    const double *seconds = source->options->number;
+    double began = monotonic_seconds();
+    /* The library keeps the deadlines. This one is for when the whole child is held up. */
+    double last_resort = began + seconds[OPTION_START_TIMEOUT] + 3 * seconds[OPTION_TIMEOUT] + 1;
+    bool asked = source->child ? send(source->socket, "", 1, MSG_NOSIGNAL) == 1 : start(source);
+    if (asked && receive_reply(source, last_resort)) {
+        double took = monotonic_seconds() - began;
+        source->child_is_stuck |=
+            took >= seconds[OPTION_TIMEOUT] || took >= seconds[OPTION_START_TIMEOUT];
+        return;
+    }
+    struct outcome *outcome = &source->outcome;
+    outcome->status = GPUVET_ERROR_DRIVER;
+    source->child_is_stuck = true;
+    if (!source->child)
+        snprintf(outcome->message, sizeof outcome->message, "cannot start a process: %s",
+                 strerror(errno));
+    else
+        snprintf(
+            outcome->message, sizeof outcome->message,
+            "the NVIDIA driver %s while it was being read. Look for Xid errors in 'dmesg', and "
+            "try each GPU alone with --gpu.",
+            errno == ETIMEDOUT ? "hung" : "crashed");
+}
+
+static bool wait_for_end(pid_t child, double seconds)
+{
+    sigset_t ended;
+    sigset_t before;
+    sigemptyset(&ended);
+    sigaddset(&ended, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &ended, &before);
+    struct timespec limit = {(time_t)seconds, (long)((seconds - (double)(time_t)seconds) * 1e9)};
+    pid_t gone;
+    while ((gone = waitpid(child, NULL, WNOHANG)) == 0 &&
+           sigtimedwait(&ended, NULL, &limit) == SIGCHLD)
+        continue;
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return gone != 0;
+}
+
+void child_end(struct source *source)
+{
+    if (!source->child)
+        return;
+    fflush(
+        stdout); /* The driver takes a moment to let go, and the reader need not wait for that. */
+    close(source->socket);
+    if (source->child_is_stuck ||
+        !wait_for_end(source->child, source->options->number[OPTION_TIMEOUT])) {
+        kill(source->child, SIGKILL);
+        wait_for_end(source->child, KILL_PATIENCE);
+    }
+    source->child = 0;
+}

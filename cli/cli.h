@@ -1,0 +1,123 @@
+/* What all commands share: options, exit statuses and messages. */
+#ifndef GPUVET_CLI_H
+#define GPUVET_CLI_H
+
+#include <gpuvet.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum exit_status {
+    EXIT_DONE = 0,
+    EXIT_UNFIT = 1,
+    EXIT_USAGE = 2,   /* Bad usage or input, or output that cannot be written. */
+    EXIT_UNKNOWN = 3, /* Could not tell. */
+};
+
+enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV };
+
+enum option_id {
+    OPTION_FIELDS,
+    OPTION_LOOP,
+    OPTION_COUNT,
+    OPTION_LINK,
+    OPTION_RATES,
+    OPTION_C2C,
+    OPTION_ANONYMIZE,
+    OPTION_FORMAT,
+    OPTION_JSON,
+    OPTION_NO_HEADER,
+    OPTION_GPU,
+    OPTION_FROM,
+    OPTION_DEMO,
+    OPTION_TIMEOUT,
+    OPTION_START_TIMEOUT,
+    OPTION_SYSROOT,
+    OPTION_NVML_LIBRARY,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_ID_COUNT
+};
+
+typedef uint64_t option_set;
+#define OPTION(name) ((option_set)1 << OPTION_##name)
+#define FORMAT_OPTIONS (OPTION(FORMAT) | OPTION(JSON) | OPTION(NO_HEADER))
+#define LIVE_OPTIONS \
+    (OPTION(TIMEOUT) | OPTION(START_TIMEOUT) | OPTION(SYSROOT) | OPTION(NVML_LIBRARY))
+#define SOURCE_OPTIONS (OPTION(GPU) | OPTION(FROM) | OPTION(DEMO) | LIVE_OPTIONS)
+
+struct options {
+    option_set given;
+    const char *text[OPTION_ID_COUNT]; /* Each option's argument as typed, or NULL. */
+    double number[OPTION_ID_COUNT];    /* The same for numeric ones, or their default. */
+    enum format format;
+    char **arguments; /* What follows the command and is no option. */
+    int argument_count;
+};
+
+struct command {
+    const char *name;
+    const char *arguments; /* For the usage line. */
+    const char *summary;
+    const char *examples;
+    option_set options;
+    int max_arguments;
+    bool parses_itself; /* All that follows its name goes into `arguments`. */
+    int (*run)(struct options *options);
+};
+
+extern const struct command overview_command, list_command, query_command, fields_command,
+    ps_command, nvlink_command, fabric_command, smi_command, snapshot_command;
+
+/* options.c */
+
+void options_init(struct options *options);
+
+/*
+ * Takes options from `argv`, whose first word is skipped, and leaves the rest in `arguments`.
+ * With `stop_at_word` it goes no further than the first that is no option.
+ */
+int options_parse(struct options *options, int argc, char **argv, bool stop_at_word);
+
+/* The long option that a word such as "--from=FILE" gives, or OPTION_ID_COUNT. */
+enum option_id option_named(const char *word);
+bool option_needs_argument(enum option_id id);
+int option_apply(struct options *options, enum option_id id, const char *argument);
+
+/* Refuses options that the command does not take, or that contradict each other. */
+int options_check(const struct options *options, const struct command *command);
+
+void options_print_help(option_set set);
+
+/* messages.c */
+
+/* Prints a line on standard error, and returns `status`. */
+__attribute__((format(printf, 2, 3))) int complain(int status, const char *format, ...);
+
+int exit_status_for(gpuvet_status status);
+
+/* Prints the library's message if the call failed, and returns the exit status for it. */
+int report(gpuvet_status status);
+
+/* Ends the program if an allocation failed. */
+void *must(void *pointer);
+
+/* A field that the program knows to exist. */
+const gpuvet_field *field_named(const char *name);
+
+/* Values by name, for fields that the program knows to exist. */
+bool has_value(const gpuvet_part *part, const char *name);
+uint64_t uint_or(const gpuvet_part *part, const char *name, uint64_t fallback);
+const char *text_or(const gpuvet_part *part, const char *name, const char *fallback);
+
+/* Whether a BOOL or CHOICE field is present and has the value of this name. */
+bool value_is(const gpuvet_part *part, const char *name, const char *choice);
+
+/* files.c */
+
+/* Reads a file, or standard input for "-", but no more than `limit` + 1 bytes. Caller frees. */
+int read_file(const char *path, size_t limit, char **data, size_t *size);
+
+/* Writes the text and a newline so that a reader sees the old file or the new, never a part. */
+int write_file_atomically(const char *path, const char *text);
+
+#endif

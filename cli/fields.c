@@ -1,0 +1,77 @@
+/* gpuvet fields */
+#include <stdlib.h>
+#include <string.h>
+
+#include "render/render.h"
+
+enum { NAME, ALIAS, SCOPE, TYPE, UNIT, SLOW, SHAREABLE, HELP };
+
+static const struct column columns[] = {
+    [NAME] = {"name", "Field"},  [ALIAS] = {"alias"},          [SCOPE] = {"scope", "Scope"},
+    [TYPE] = {"type"},           [UNIT] = {"unit", "Unit"},    [SLOW] = {"slow"},
+    [SHAREABLE] = {"shareable"}, [HELP] = {"help", "Meaning"},
+};
+
+static void fill_flag(struct cell *cell, const gpuvet_field *field, unsigned flag)
+{
+    cell->type = GPUVET_TYPE_BOOL;
+    cell->uint = (gpuvet_field_flags(field) & flag) != 0;
+    cell->text = cell->uint ? "true" : "false";
+}
+
+static void fill(const void *data, size_t row, size_t column, struct cell *cell)
+{
+    const gpuvet_field *field = ((const gpuvet_field *const *)data)[row];
+    const char *alias = gpuvet_field_alias(field);
+    const char *const texts[] = {
+        [NAME] = gpuvet_field_name(field),
+        [ALIAS] = alias ? alias : "",
+        [SCOPE] = gpuvet_scope_name(gpuvet_field_scope(field)),
+        [TYPE] = gpuvet_type_name(gpuvet_field_type(field)),
+        [UNIT] = gpuvet_unit_name(gpuvet_field_unit(field)),
+        [HELP] = gpuvet_field_help(field),
+    };
+    if (column == SLOW || column == SHAREABLE)
+        fill_flag(cell, field, column == SLOW ? GPUVET_FIELD_SLOW : GPUVET_FIELD_SHAREABLE);
+    else
+        cell_from_text(cell, texts[column]);
+}
+
+static int run(struct options *options)
+{
+    const char *word = options->argument_count ? options->arguments[0] : "";
+    const gpuvet_field **fields = NULL;
+    size_t count = 0;
+    const gpuvet_field *field;
+    for (size_t i = 0; (field = gpuvet_field_at(i)); i++) {
+        if (strcasestr(gpuvet_field_name(field), word) ||
+            strcasestr(gpuvet_field_help(field), word) || field == gpuvet_field_find(word)) {
+            fields = must(reallocarray(fields, count + 1, sizeof(gpuvet_field *)));
+            fields[count++] = field;
+        }
+    }
+    if (count == 0)
+        return complain(EXIT_USAGE, "no field mentions '%s'; 'gpuvet fields' lists them all", word);
+    struct table table = {.columns = columns,
+                          .column_count = COUNT_OF(columns),
+                          .row_count = count,
+                          .fill = fill,
+                          .data = fields,
+                          .no_header = options->given & OPTION(NO_HEADER)};
+    render(&table, options->format);
+    free(fields);
+    return EXIT_DONE;
+}
+
+const struct command fields_command = {
+    .name = "fields",
+    .arguments = "[WORD]",
+    .summary = "List the fields that 'query' takes, with their units",
+    .examples = "Examples:\n"
+                "  gpuvet fields\n"
+                "  gpuvet fields power    those whose name or meaning has this word\n",
+    /* The table is the same for every source, so a wrapper that always names one is no error. */
+    .options = FORMAT_OPTIONS | SOURCE_OPTIONS,
+    .max_arguments = 1,
+    .run = run,
+};

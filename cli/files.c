@@ -1,0 +1,76 @@
+/* Whole files, in and out. */
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+int read_file(const char *path, size_t limit, char **data, size_t *size)
+{
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    if (!file)
+        return complain(EXIT_USAGE, "cannot open %s: %s", path, strerror(errno));
+    *data = NULL;
+    *size = 0;
+    for (size_t room = 0; *size == room && room <= limit;) {
+        room = room ? room * 2 : 65536;
+        room = room > limit ? limit + 1 : room;
+        *data = must(realloc(*data, room));
+        *size += fread(*data + *size, 1, room - *size, file);
+    }
+    int error = ferror(file) ? errno : 0;
+    if (file != stdin)
+        fclose(file);
+    if (!error)
+        return EXIT_DONE;
+    free(*data);
+    return complain(EXIT_USAGE, "cannot read %s: %s", path, strerror(error));
+}
+
+/* These return 0 or an errno. */
+
+static int write_and_close(FILE *file, const char *text, bool durably)
+{
+    if (!file)
+        return errno;
+    bool written = fprintf(file, "%s\n", text) >= 0 && fflush(file) == 0 &&
+                   (!durably || fsync(fileno(file)) == 0);
+    int error = written ? 0 : errno;
+    return fclose(file) != 0 && written ? errno : error;
+}
+
+static int replace_file(const char *path, const char *text, mode_t mode)
+{
+    char temporary[PATH_MAX + 16];
+    snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
+    int descriptor = mkstemp(temporary);
+    if (descriptor < 0)
+        return errno;
+    fchmod(descriptor, mode);
+    int error = write_and_close(fdopen(descriptor, "w"), text, true);
+    if (!error && rename(temporary, path) != 0)
+        error = errno;
+    if (error)
+        unlink(temporary);
+    return error;
+}
+
+int write_file_atomically(const char *path, const char *text)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    struct stat old;
+    char target[PATH_MAX];
+    int error;
+    if (stat(path, &old) != 0)
+        error = replace_file(path, text, 0666 & ~mask);
+    else if (S_ISREG(old.st_mode) && realpath(path, target)) /* A link stays a link. */
+        error = replace_file(target, text, old.st_mode & 0777);
+    else /* A device or a pipe must not be replaced by a file. */
+        error = write_and_close(fopen(path, "we"), text, false);
+    return error ? complain(EXIT_USAGE, "cannot write %s: %s", path, strerror(error)) : EXIT_DONE;
+}

@@ -1,0 +1,53 @@
+/* Repeating a reading at a steady pace. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "source.h"
+
+static volatile sig_atomic_t stopped;
+
+static void stop(int signal_number)
+{
+    (void)signal_number;
+    stopped = 1;
+}
+
+bool loop_was_stopped(void)
+{
+    return stopped;
+}
+
+double monotonic_seconds(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+bool loop_continues(struct loop *loop)
+{
+    if (loop->passes++ == 0) {
+        struct sigaction action = {.sa_handler = stop, .sa_flags = SA_RESTART};
+        if (loop->interval > 0) {
+            sigaction(SIGINT, &action, NULL);
+            sigaction(SIGTERM, &action, NULL);
+        }
+        return true;
+    }
+    if (loop->interval == 0 || (loop->count > 0 && loop->passes > loop->count) ||
+        fflush(stdout) != 0)
+        return false;
+    /* The pace is set after the first pass, which starts the driver. Missed beats are not made up.
+     */
+    double now = monotonic_seconds();
+    loop->next = (loop->passes == 2 ? now : loop->next) + loop->interval;
+    if (loop->next < now)
+        loop->next = now;
+    struct timespec until = {(time_t)loop->next,
+                             (long)((loop->next - (double)(time_t)loop->next) * 1e9)};
+    while (!stopped && clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
+        continue;
+    return !stopped;
+}

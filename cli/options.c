@@ -1,0 +1,209 @@
+/* The table of options, which drives parsing, checking and help. */
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cli.h"
+
+enum kind { FLAG, WORD, OPTIONAL_WORD, LIST, SECONDS, INDEX, AMOUNT };
+
+enum { FIRST_LONG_CODE = 256, MAX_SECONDS = 1000 * 1000 };
+
+static const struct option_row {
+    const char *name;
+    char letter;
+    enum kind kind;
+    const char *argument;
+    const char *help;
+    double fallback;
+    option_set excludes;
+} table[OPTION_ID_COUNT] = {
+    [OPTION_FIELDS] = {"fields", 'o', LIST, "FIELD,...", "what to show; * stands for any text"},
+    [OPTION_LOOP] = {"loop", 'l', SECONDS, "SECONDS", "read again at this interval, until stopped"},
+    [OPTION_COUNT] = {"count", 'c', AMOUNT, "N", "stop the loop after this many readings"},
+    [OPTION_LINK] = {"link", 0, INDEX, "N", "only this link"},
+    [OPTION_RATES] = {"rates", 0, FLAG, NULL, "measure traffic too, which takes 0.1 s",
+                      .excludes = OPTION(C2C)},
+    [OPTION_C2C] = {"c2c", 0, FLAG, NULL, "show the chip-to-chip links to the CPU instead"},
+    [OPTION_ANONYMIZE] = {"anonymize", 0, FLAG, NULL, "drop names and replace identifiers"},
+    [OPTION_FORMAT] = {"format", 0, WORD, "FORMAT", "table (default), json or csv"},
+    [OPTION_JSON] = {"json", 0, FLAG, NULL, "the same as --format json"},
+    [OPTION_NO_HEADER] = {"no-header", 0, FLAG, NULL, "leave out the line of column names"},
+    [OPTION_GPU] = {"gpu", 'i', LIST, "GPU,...", "by index, UUID or its start, bus id, or cuda:N"},
+    [OPTION_FROM] = {"from", 0, WORD, "FILE", "read a saved node; - is standard input",
+                     .excludes =
+                         OPTION(DEMO) | OPTION(SYSROOT) | OPTION(NVML_LIBRARY) | OPTION(LOOP)},
+    [OPTION_DEMO] = {"demo", 0, OPTIONAL_WORD, "MACHINE", "read a simulated node",
+                     .excludes = OPTION(SYSROOT) | OPTION(NVML_LIBRARY)},
+    [OPTION_TIMEOUT] = {"timeout", 0, SECONDS, "SECONDS", "give up on a GPU after this (default 5)",
+                        5},
+    [OPTION_START_TIMEOUT] = {"start-timeout", 0, SECONDS, "SECONDS",
+                              "give up on starting the driver (default 60)", 60},
+    [OPTION_SYSROOT] = {"sysroot", 0, WORD, "DIR", "look for /proc, /sys and /dev under this"},
+    [OPTION_NVML_LIBRARY] = {"nvml-library", 0, WORD, "PATH", "use this libnvidia-ml.so.1"},
+    [OPTION_HELP] = {"help", 'h', FLAG, NULL, "show this help"},
+    [OPTION_VERSION] = {"version", 'V', FLAG, NULL, "show the version"},
+};
+
+static option_set bit(enum option_id id)
+{
+    return (option_set)1 << id;
+}
+
+void options_init(struct options *options)
+{
+    *options = (struct options){0};
+    for (enum option_id id = 0; id < OPTION_ID_COUNT; id++)
+        options->number[id] = table[id].fallback;
+}
+
+enum option_id option_named(const char *word)
+{
+    size_t length = strcspn(word, "=");
+    enum option_id id = 0;
+    while (id < OPTION_ID_COUNT &&
+           !(length == 2 + strlen(table[id].name) && strncmp(word, "--", 2) == 0 &&
+             strncmp(word + 2, table[id].name, length - 2) == 0))
+        id++;
+    return id;
+}
+
+bool option_needs_argument(enum option_id id)
+{
+    return table[id].kind != FLAG && table[id].kind != OPTIONAL_WORD;
+}
+
+static int apply_number(struct options *options, enum option_id id, const char *argument)
+{
+    char *end;
+    double number = options->number[id] = strtod(argument, &end);
+    bool in_range = end != argument && !*end && number >= 0 && number <= MAX_SECONDS;
+    enum kind kind = table[id].kind;
+    if (in_range && (kind == INDEX || number > 0) && (kind == SECONDS || number == (int)number))
+        return EXIT_DONE;
+    return complain(EXIT_USAGE, "--%s takes %s, at most %d; '%s' is not one", table[id].name,
+                    kind == SECONDS ? "a number of seconds above 0"
+                    : kind == INDEX ? "a whole number"
+                                    : "a whole number above 0",
+                    MAX_SECONDS, argument);
+}
+
+static int apply_format(struct options *options, const char *name)
+{
+    static const char *const names[] = {"table", "json", "csv"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcasecmp(name, names[i]) == 0) {
+            options->format = (enum format)i;
+            return EXIT_DONE;
+        }
+    }
+    return complain(EXIT_USAGE, "there is no format '%s'; use table, json or csv", name);
+}
+
+/* A list given twice adds up. The joined text lasts until the program ends. */
+static const char *extend_list(enum option_id id, const char *list, const char *more)
+{
+    static char *joined[OPTION_ID_COUNT];
+    char *longer;
+    if (asprintf(&longer, "%s,%s", list, more) < 0)
+        longer = NULL;
+    free(joined[id]);
+    return joined[id] = must(longer);
+}
+
+int option_apply(struct options *options, enum option_id id, const char *argument)
+{
+    enum kind kind = table[id].kind;
+    if (option_needs_argument(id) && (!argument || !*argument))
+        return complain(EXIT_USAGE, "--%s needs its %s", table[id].name, table[id].argument);
+    bool extends = kind == LIST && options->text[id];
+    options->text[id] = extends ? extend_list(id, options->text[id], argument) : argument;
+    options->given |= bit(id);
+    if (id == OPTION_FORMAT || id == OPTION_JSON)
+        return apply_format(options, argument ? argument : "json");
+    return kind >= SECONDS ? apply_number(options, id, argument) : EXIT_DONE;
+}
+
+static enum option_id id_of_code(int code)
+{
+    enum option_id id = 0;
+    while (id < OPTION_ID_COUNT && !(code && code == table[id].letter) &&
+           code != FIRST_LONG_CODE + (int)id)
+        id++;
+    return id;
+}
+
+static int refuse(int code, const char *word)
+{
+    enum option_id id = id_of_code(optopt);
+    if (code == ':')
+        return complain(EXIT_USAGE, "--%s needs its %s", table[id].name, table[id].argument);
+    if (id < OPTION_ID_COUNT)
+        return complain(EXIT_USAGE, "--%s takes no value", table[id].name);
+    char letter[] = {'-', (char)optopt, '\0'};
+    bool nvidia_style = optopt == 'L' || strncmp(word, "--query-", strlen("--query-")) == 0;
+    return complain(EXIT_USAGE, "there is no option '%s'; %s", optopt ? letter : word,
+                    nvidia_style ? "nvidia-smi's flags go after 'gpuvet smi'"
+                                 : "see 'gpuvet --help'");
+}
+
+int options_parse(struct options *options, int argc, char **argv, bool stop_at_word)
+{
+    struct option long_options[OPTION_ID_COUNT + 1] = {0};
+    char letters[2 * OPTION_ID_COUNT + 3] = "+:";
+    char *end = letters + 2;
+    for (enum option_id id = 0; id < OPTION_ID_COUNT; id++) {
+        int takes = table[id].kind == OPTIONAL_WORD ? optional_argument : option_needs_argument(id);
+        long_options[id] = (struct option){table[id].name, takes, NULL, FIRST_LONG_CODE + (int)id};
+        if (table[id].letter)
+            *end++ = table[id].letter;
+        if (table[id].letter && takes)
+            *end++ = ':';
+    }
+    optind = 0;
+    for (int code;
+         (code = getopt_long(argc, argv, letters + !stop_at_word, long_options, NULL)) != -1;) {
+        int status = code == '?' || code == ':' ? refuse(code, argv[optind - 1])
+                                                : option_apply(options, id_of_code(code), optarg);
+        if (status != EXIT_DONE)
+            return status;
+    }
+    options->arguments = argv + optind;
+    options->argument_count = argc - optind;
+    return EXIT_DONE;
+}
+
+int options_check(const struct options *options, const struct command *command)
+{
+    for (enum option_id id = 0; id < OPTION_ID_COUNT; id++) {
+        if (!(options->given & bit(id)))
+            continue;
+        if (!(command->options & bit(id)))
+            return complain(EXIT_USAGE, "--%s does not apply to 'gpuvet%s%s'; see its --help",
+                            table[id].name, *command->name ? " " : "", command->name);
+        option_set clash = options->given & table[id].excludes;
+        if (clash)
+            return complain(EXIT_USAGE, "--%s and --%s do not go together; give one of them",
+                            table[id].name, table[__builtin_ctzll(clash)].name);
+    }
+    return EXIT_DONE;
+}
+
+void options_print_help(option_set set)
+{
+    for (enum option_id id = 0; id < OPTION_ID_COUNT; id++) {
+        const struct option_row *row = &table[id];
+        if (!(set & bit(id)))
+            continue;
+        int width = row->letter ? printf("  -%c, --%s", row->letter, row->name)
+                                : printf("      --%s", row->name);
+        if (row->argument)
+            width += printf(row->kind == OPTIONAL_WORD ? "[=%s]" : " %s", row->argument);
+        printf("%*s%s\n", 31 - width, "", row->help);
+        for (size_t i = 0; id == OPTION_DEMO && gpuvet_demo_name(i); i++)
+            printf("%*s%s%s", i ? 0 : 31, "", gpuvet_demo_name(i),
+                   gpuvet_demo_name(i + 1) ? ", " : "\n");
+    }
+}

@@ -1,0 +1,121 @@
+/* gpuvet query */
+#include <stdlib.h>
+
+#include "render/render.h"
+#include "source.h"
+
+#define DEFAULT_FIELDS "index,name,utilization.gpu,memory.used,temperature.gpu,power.draw"
+
+/* With more columns than this, a table has a block for each row. */
+enum { MAX_SIDE_BY_SIDE = 10 };
+
+struct query {
+    struct part_column *columns;
+    size_t column_count;
+    gpuvet_scope scope; /* There is a row for each part of this scope. */
+};
+
+static bool is_within(gpuvet_scope inner, gpuvet_scope outer)
+{
+    while (inner != outer && inner != GPUVET_SCOPE_NODE)
+        inner = gpuvet_scope_parent(inner);
+    return inner == outer;
+}
+
+static void add_column(struct query *query, const char *key, const char *title, const char *field)
+{
+    query->columns =
+        must(reallocarray(query->columns, query->column_count + 1, sizeof *query->columns));
+    query->columns[query->column_count++] = (struct part_column){{key, title}, field};
+}
+
+static int choose_scope(struct query *query, const gpuvet_request *request)
+{
+    const gpuvet_field *deepest = gpuvet_request_field(request, 0);
+    if (!deepest)
+        return complain(EXIT_USAGE, "-o names no field; 'gpuvet fields' lists them");
+    const gpuvet_field *field;
+    for (size_t i = 1; (field = gpuvet_request_field(request, i)); i++) {
+        if (is_within(gpuvet_field_scope(field), gpuvet_field_scope(deepest)))
+            deepest = field;
+        else if (!is_within(gpuvet_field_scope(deepest), gpuvet_field_scope(field)))
+            return complain(
+                EXIT_USAGE,
+                "'%s' and '%s' describe different parts, so they cannot share a row. Ask "
+                "for them one at a time, or take everything with 'gpuvet snapshot'",
+                gpuvet_field_name(deepest), gpuvet_field_name(field));
+    }
+    /* As with nvidia-smi, the node's own fields are repeated for each GPU. */
+    bool of_node = gpuvet_field_scope(deepest) == GPUVET_SCOPE_NODE;
+    query->scope = of_node ? GPUVET_SCOPE_GPU : gpuvet_field_scope(deepest);
+    return EXIT_DONE;
+}
+
+static enum layout choose_columns(struct query *query, const gpuvet_request *request)
+{
+    bool as_records = gpuvet_request_field(request, MAX_SIDE_BY_SIDE) != NULL;
+    if (as_records)
+        add_column(query, NULL, "GPU", "index");
+    const gpuvet_field *field;
+    for (size_t i = 0; (field = gpuvet_request_field(request, i)); i++)
+        add_column(query, gpuvet_field_name(field), gpuvet_field_name(field),
+                   gpuvet_field_name(field));
+    return as_records ? LAYOUT_RECORDS : LAYOUT_ROWS;
+}
+
+static int run_loop(struct source *source, struct query *query)
+{
+    const struct options *options = source->options;
+    enum layout layout = choose_columns(query, source->request);
+    struct loop loop = {.interval = options->number[OPTION_LOOP],
+                        .count = options->number[OPTION_COUNT]};
+    int status = EXIT_DONE;
+    while (loop_continues(&loop)) {
+        const gpuvet_part *node;
+        status = source_read(source, &node);
+        if (!node)
+            break;
+        struct table style = table_style(options, node);
+        style.layout = layout;
+        style.continued = loop.passes > 1;
+        style.one_line = loop.interval > 0;
+        struct part_rows rows = collect_parts(node, query->scope);
+        render_parts(style, options->format, query->columns, query->column_count, rows);
+        free(rows.parts);
+        if (status == EXIT_DONE && query->scope != GPUVET_SCOPE_GPU)
+            status = report_unlisted(node, query->scope);
+    }
+    return status;
+}
+
+static int run(struct options *options)
+{
+    if (options->given & OPTION(COUNT) && !(options->given & OPTION(LOOP)))
+        return complain(EXIT_USAGE, "--count needs --loop SECONDS");
+    const char *fields = options->text[OPTION_FIELDS];
+    struct query query = {0};
+    struct source source;
+    int status = source_open(&source, options, fields ? fields : DEFAULT_FIELDS);
+    if (status == EXIT_DONE)
+        status = choose_scope(&query, source.request);
+    if (status == EXIT_DONE)
+        status = run_loop(&source, &query);
+    source_close(&source);
+    free(query.columns);
+    return status;
+}
+
+const struct command query_command = {
+    .name = "query",
+    .summary = "Show the fields that you name, once or in a loop",
+    .examples =
+        "There is a row for each GPU, or for each link, MIG instance or process if you name\n"
+        "one of their fields. 'gpuvet fields' lists the fields.\n\n"
+        "Examples:\n"
+        "  gpuvet query -o index,memory.used,power.draw\n"
+        "  gpuvet query -o 'index,activity.*' --json\n"
+        "  gpuvet query -o index,mig.uuid,mig.profile\n"
+        "  gpuvet query -o timestamp,index,temperature.gpu --format csv --loop 1\n",
+    .options = SOURCE_OPTIONS | FORMAT_OPTIONS | OPTION(FIELDS) | OPTION(LOOP) | OPTION(COUNT),
+    .run = run,
+};

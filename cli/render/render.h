@@ -1,0 +1,122 @@
+/* One renderer for each format. Commands give them columns and a function that fills a cell. */
+#ifndef GPUVET_CLI_RENDER_H
+#define GPUVET_CLI_RENDER_H
+
+#include "cli.h"
+
+/* Colour, which only ever repeats what the text says. */
+enum tone { TONE_PLAIN, TONE_STRONG, TONE_FAINT, TONE_GOOD, TONE_WARNING, TONE_BAD };
+
+enum { CELL_TEXT_SIZE = 512 };
+
+struct cell {
+    gpuvet_reason reason;
+    gpuvet_type type;
+    gpuvet_unit unit;
+    union {
+        uint64_t uint;
+        int64_t sint;
+        double real;
+    };
+    const char *text;  /* Of a TEXT value; or a choice's name, if it has one. */
+    const char *label; /* What a table shows in place of the value, if anything. */
+    enum tone tone;
+    char buffer[CELL_TEXT_SIZE]; /* For `text` or `label` to point into. */
+};
+
+enum column_flag {
+    COLUMN_RIGHT = 1 << 0,    /* Aligned to the right even though it is no number. */
+    COLUMN_OPTIONAL = 1 << 1, /* A table leaves it out if it applies to no row. */
+    COLUMN_ELASTIC = 1 << 2,  /* A table shortens it to fit the terminal. */
+};
+
+struct column {
+    const char *key;   /* In JSON and CSV; NULL keeps it out of them. */
+    const char *title; /* In tables; NULL keeps it out of them. */
+    unsigned flags;
+};
+
+enum layout {
+    LAYOUT_ROWS,
+    LAYOUT_RECORDS, /* A block for each row; a run of rows that differ only in column 0 share one.
+                     */
+};
+
+struct table {
+    const struct column *columns;
+    size_t column_count;
+    size_t row_count;
+    void (*fill)(const void *data, size_t row, size_t column, struct cell *cell);
+    const void *data;
+    const char *simulated; /* The demo machine's name, or NULL. */
+    enum layout layout;
+    size_t width; /* What elastic columns shrink to fit; 0 for the terminal's. */
+    bool no_header;
+    bool continued; /* A later pass of a loop. */
+    bool one_line;  /* JSON: so that each pass of a loop is one line. */
+};
+
+void render(const struct table *table, enum format format);
+void render_table(const struct table *table);
+void render_csv(const struct table *table);
+void render_json(const struct table *table);
+
+/* cell.c */
+
+void cell_fetch(const struct table *table, size_t row, size_t column, struct cell *cell);
+void cell_from_field(struct cell *cell, const gpuvet_part *part, const gpuvet_field *field);
+void cell_from_text(struct cell *cell, const char *text);
+
+/* Sets the label, or adds to one that this function set. */
+__attribute__((format(printf, 2, 3))) void cell_append(struct cell *cell, const char *format, ...);
+
+/* The cell as people read it: with its unit, or its reason in a word. */
+const char *cell_for_people(struct cell *cell);
+
+/* The bare value of a cell that has one. */
+const char *cell_for_programs(struct cell *cell);
+
+/* terminal.c */
+
+bool terminal_has_utf8(void);
+
+/* 0 if the output is not a terminal. */
+size_t terminal_width(void);
+
+size_t text_width(const char *text);
+
+void print_toned(enum tone tone, const char *text);
+
+/* Prints as much as fits in `width` columns, marking a cut. Returns the columns used. */
+size_t print_fitted(enum tone tone, const char *text, size_t width);
+
+void print_simulated_notice(const char *machine);
+
+/* parts.c: tables with a row for each part. */
+
+struct part_column {
+    struct column column;
+    const char *field; /* May be NULL if there is a `fill`. */
+    /* Adjusts the cell after the field has filled it. */
+    void (*fill)(const gpuvet_part *part, struct cell *cell);
+};
+
+struct part_rows {
+    const gpuvet_part **parts; /* The caller frees this. */
+    size_t count;
+};
+
+/* All parts of a scope, GPU by GPU. */
+struct part_rows collect_parts(const gpuvet_part *node, gpuvet_scope scope);
+
+/* `style` gives the layout and the other settings of the table. */
+void render_parts(struct table style, enum format format, const struct part_column *columns,
+                  size_t column_count, struct part_rows rows);
+
+/* The settings that follow from the options and the node. */
+struct table table_style(const struct options *options, const gpuvet_part *node);
+
+/* Says on standard error which GPUs could not list their parts. Returns the exit status. */
+int report_unlisted(const gpuvet_part *node, gpuvet_scope scope);
+
+#endif

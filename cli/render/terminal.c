@@ -1,0 +1,122 @@
+/* What the terminal can show, and text that fits it. */
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+#include <wchar.h>
+
+#include "render/render.h"
+
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* From the environment alone: loading the locale would cost a tenth of a short command. */
+bool terminal_has_utf8(void)
+{
+    static const char *const names[] = {"LC_ALL", "LC_CTYPE", "LANG"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *locale = setting(names[i]);
+        if (locale)
+            return strcasestr(locale, "utf-8") || strcasestr(locale, "utf8");
+    }
+    return false;
+}
+
+size_t terminal_width(void)
+{
+    struct winsize size;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+static bool has_colour(void)
+{
+    static int known = -1;
+    if (known < 0) {
+        const char *terminal = setting("TERM");
+        known = isatty(STDOUT_FILENO) && !setting("NO_COLOR") && terminal &&
+                strcmp(terminal, "dumb") != 0;
+    }
+    return known;
+}
+
+/* Gives the width of the character at `text`, and returns its length in bytes. */
+static size_t measure(const char *text, size_t *width)
+{
+    static bool locale_loaded;
+    *width = 1;
+    if ((unsigned char)*text < 0x80)
+        return 1;
+    size_t length = 1;
+    while ((text[length] & 0xc0) == 0x80)
+        length++;
+    /* Our own signs (degrees, blocks, lines) start with one of these, and are one column wide. */
+    if (strchr("\xc2\xc3\xe2", *text))
+        return length;
+    if (!locale_loaded)
+        setlocale(LC_CTYPE, "C.UTF-8");
+    locale_loaded = true;
+    wchar_t character;
+    if (mbtowc(&character, text, length) > 0 && wcwidth(character) >= 0)
+        *width = (size_t)wcwidth(character);
+    return length;
+}
+
+/* The bytes of `text` that fit in `limit` columns; `used` gets the columns that they take. */
+static size_t fit(const char *text, size_t limit, size_t *used)
+{
+    size_t bytes = 0;
+    for (*used = 0; text[bytes];) {
+        size_t width;
+        size_t length = measure(text + bytes, &width);
+        if (*used + width > limit)
+            break;
+        *used += width;
+        bytes += length;
+    }
+    return bytes;
+}
+
+size_t text_width(const char *text)
+{
+    size_t width;
+    fit(text, SIZE_MAX, &width);
+    return width;
+}
+
+size_t print_fitted(enum tone tone, const char *text, size_t width)
+{
+    static const char *const codes[] = {
+        [TONE_STRONG] = "1",   [TONE_FAINT] = "2",  [TONE_GOOD] = "32",
+        [TONE_WARNING] = "33", [TONE_BAD] = "1;31",
+    };
+    const char *mark = "";
+    size_t used;
+    size_t bytes = fit(text, width, &used);
+    if (text[bytes] && width > 3) {
+        mark = terminal_has_utf8() ? "…" : "...";
+        bytes = fit(text, width - text_width(mark), &used);
+    }
+    if (tone != TONE_PLAIN && has_colour())
+        printf("\033[%sm%.*s%s\033[0m", codes[tone], (int)bytes, text, mark);
+    else
+        printf("%.*s%s", (int)bytes, text, mark);
+    return used + text_width(mark);
+}
+
+void print_toned(enum tone tone, const char *text)
+{
+    print_fitted(tone, text, SIZE_MAX);
+}
+
+void print_simulated_notice(const char *machine)
+{
+    if (!machine)
+        return;
+    print_toned(TONE_WARNING, "Simulated:");
+    printf(" this is the demo machine %s, not real hardware.\n", machine);
+}

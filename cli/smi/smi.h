@@ -1,0 +1,49 @@
+/* gpuvet smi: nvidia-smi's query flags, with its output and exit codes. */
+#ifndef GPUVET_CLI_SMI_H
+#define GPUVET_CLI_SMI_H
+
+#include "cli.h"
+
+/* Most of nvidia-smi's exit codes are NVML's return codes. */
+enum {
+    SMI_BAD_ARGUMENT = 2,
+    SMI_NO_PERMISSION = 4,
+    SMI_NOT_FOUND = 6,
+    SMI_NOT_LOADED = 9,
+    SMI_TIMEOUT = 10,
+    SMI_NO_LIBRARY = 12,
+    SMI_GPU_LOST = 15,
+    SMI_MISMATCH = 18,
+    SMI_OTHER_ERROR = 255,
+};
+
+enum smi_mode { SMI_NOTHING, SMI_LIST, SMI_GPUS, SMI_APPS };
+
+struct smi_column {
+    const char *heading;
+    const gpuvet_field *field;
+};
+
+struct smi_call {
+    enum smi_mode mode;
+    struct smi_column *columns; /* The caller frees this. */
+    size_t column_count;
+    bool no_header;
+    bool no_units;
+    double interval; /* Seconds, or 0. */
+};
+
+/* arguments.c: gpuvet's own source options among the flags go into `options`. */
+int smi_parse(struct smi_call *call, struct options *options);
+
+/* values.c */
+void smi_print_heading(const struct smi_column *column);
+void smi_print_value(const gpuvet_part *part, const gpuvet_field *field, bool with_unit);
+
+/* Writes a bus id as NVML does: in capitals, with eight digits of domain. */
+void smi_print_bus_id(const char *bus_id);
+
+/* NVML's words for why a field is missing. */
+const char *smi_error_text(const gpuvet_part *part, const gpuvet_field *field);
+
+#endif

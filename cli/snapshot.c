@@ -1,0 +1,47 @@
+/* gpuvet snapshot */
+#include <stdio.h>
+#include <string.h>
+
+#include "source.h"
+
+static int save(const struct options *options, gpuvet_snapshot *snapshot)
+{
+    if (options->given & OPTION(ANONYMIZE))
+        gpuvet_snapshot_anonymize(snapshot);
+    char *json;
+    int status = report(gpuvet_snapshot_save(snapshot, GPUVET_SAVE_INDENTED, &json));
+    if (status != EXIT_DONE)
+        return status;
+    if (options->argument_count && strcmp(options->arguments[0], "-") != 0)
+        status = write_file_atomically(options->arguments[0], json);
+    else
+        puts(json);
+    gpuvet_text_free(json);
+    return status;
+}
+
+static int run(struct options *options)
+{
+    struct source source;
+    const gpuvet_part *node = NULL;
+    int status = source_open(&source, options, "*");
+    if (status == EXIT_DONE)
+        status = source_read(&source, &node);
+    int saved = node ? save(options, source.snapshot) : EXIT_DONE;
+    source_close(&source);
+    return saved != EXIT_DONE ? saved : status;
+}
+
+const struct command snapshot_command = {
+    .name = "snapshot",
+    .arguments = "[FILE]",
+    .summary = "Save everything about the node, for any command to read with --from",
+    .examples = "A snapshot never holds a process's arguments or environment.\n\n"
+                "Examples:\n"
+                "  gpuvet snapshot node.json\n"
+                "  gpuvet snapshot --anonymize > for-the-ticket.json\n"
+                "  ssh node17 gpuvet snapshot | gpuvet nvlink --from -\n",
+    .options = SOURCE_OPTIONS | OPTION(ANONYMIZE) | OPTION(JSON),
+    .max_arguments = 1,
+    .run = run,
+};

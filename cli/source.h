@@ -1,0 +1,74 @@
+/* Where a command's snapshots come from: the driver, a file or the demo. */
+#ifndef GPUVET_CLI_SOURCE_H
+#define GPUVET_CLI_SOURCE_H
+
+#include <sys/types.h>
+
+#include "cli.h"
+
+/* How a reading ended. */
+struct outcome {
+    gpuvet_status status;
+    char message[1024]; /* Empty if the failure has been reported already. */
+};
+
+struct source {
+    const struct options *options;
+    gpuvet_request *request;
+    bool like_smi; /* Match --gpu as nvidia-smi does: exactly, passing over what is not there. */
+    bool once;     /* No second reading will be asked for. */
+
+    gpuvet_snapshot *snapshot;
+    struct outcome outcome;
+
+    pid_t child; /* 0 until the first live reading. */
+    int socket;
+    bool child_is_stuck;
+};
+
+/* Prepares to read `fields`. Call source_close() whatever it returns. */
+int source_open(struct source *source, const struct options *options, const char *fields);
+void source_close(struct source *source);
+
+/* Refills the snapshot, and says in `outcome` how that went. Returns the node, or NULL. */
+const gpuvet_part *source_try(struct source *source);
+
+/*
+ * The same, for commands that show readings. It reports failures and GPUs that could not be read,
+ * and returns the exit status so far. `node` is NULL if there is nothing to show.
+ */
+int source_read(struct source *source, const gpuvet_part **node);
+
+/* Opens, reads once, calls `show`, and closes. Returns the exit status. */
+typedef int show_function(const struct options *options, const gpuvet_part *node);
+int show_once(const struct options *options, const char *fields, show_function *show);
+
+/* loop.c */
+
+/* Paces a loop. It ends cleanly on SIGINT and SIGTERM, and when the output cannot be written. */
+struct loop {
+    double interval; /* Seconds; 0 for a single pass. */
+    double count;    /* 0 for no limit. */
+    unsigned passes;
+    double next;
+};
+
+bool loop_continues(struct loop *loop);
+bool loop_was_stopped(void);
+double monotonic_seconds(void);
+
+/* select.c */
+
+/* The indexes that a --gpu list names in a snapshot. The caller frees them. */
+gpuvet_status select_gpus(const struct source *source, unsigned **indexes, size_t *count);
+
+/* Narrows the request to the --gpu list, reading which GPUs there are if it has to, then reads. */
+gpuvet_status select_and_read(struct source *source, gpuvet_context *context);
+
+/* child.c */
+
+/* Has the child, which it starts if need be, refill the snapshot. */
+void child_read(struct source *source);
+void child_end(struct source *source);
+
+#endif

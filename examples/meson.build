@@ -1,0 +1,3 @@
+foreach name : ['available', 'temperatures']
+  executable(name, name + '.c', include_directories: public_include, link_with: shared_gpuvet)
+endforeach

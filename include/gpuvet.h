@@ -1,0 +1,336 @@
+/* SPDX-License-Identifier: MIT */
+
+/**
+ * @file gpuvet.h
+ * What is in an NVIDIA GPU node, and how it is doing.
+ *
+ * A *context* reads the *fields* that a *request* names into a *snapshot*. A snapshot is a tree
+ * of *parts*: the node, its GPUs, and their links, MIG instances and processes. Each part holds,
+ * for each field, either a value or the *reason* why there is none.
+ *
+ * These rules hold throughout:
+ *
+ * - **Errors.** A function that can fail returns a gpuvet_status, and leaves the cause and its
+ *   remedy in gpuvet_last_error(). The library never prints, exits or forks.
+ * - **NULL.** No pointer argument may be NULL unless its description says so. Every `_free`
+ *   function accepts NULL.
+ * - **Ownership.** What comes through a `**` argument is the caller's, to be released with the
+ *   matching `_free`, unless it is `const`. Fields and their strings last for ever. Parts and
+ *   their strings last until their snapshot is refilled, changed or freed.
+ * - **Threads.** A context may be used from any number of threads at once, and on both sides of
+ *   a fork(). Any other object may be shared for as long as nobody changes it. Contexts are
+ *   independent of each other and of any other user of NVML in the process.
+ * - **Text** is valid UTF-8 without control characters, whatever the driver or a file held.
+ * - **Growth.** Later releases add functions, fields and enumerators. Expect values that this
+ *   header does not list.
+ */
+
+#ifndef GPUVET_H
+#define GPUVET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct gpuvet_context gpuvet_context;   /**< A connection to one node's driver. */
+typedef struct gpuvet_request gpuvet_request;   /**< What to read, and how long to wait. */
+typedef struct gpuvet_snapshot gpuvet_snapshot; /**< All that was read at one moment. */
+typedef struct gpuvet_part gpuvet_part;         /**< The node, or one thing in it. */
+typedef struct gpuvet_field gpuvet_field;       /**< One kind of reading. */
+
+/** @name Errors and version
+ * @{ */
+
+typedef enum gpuvet_status {
+    GPUVET_OK = 0,
+    GPUVET_ERROR_ARGUMENT = 1,  /**< An argument makes no sense. */
+    GPUVET_ERROR_NO_MEMORY = 2, /**< Out of memory or threads. */
+    GPUVET_ERROR_NOT_FOUND = 3, /**< There is no such GPU, link or field. */
+    GPUVET_ERROR_INPUT = 4,     /**< A file is malformed, too large or of a later format. */
+    GPUVET_ERROR_DRIVER = 5,    /**< The driver did not start; field `driver.state` says why. */
+    GPUVET_ERROR_UNCERTAIN = 6, /**< The snapshot does not hold enough to answer. */
+} gpuvet_status;
+
+/** The message of this thread's last failure. It lasts until the thread's next failure. */
+const char *gpuvet_last_error(void);
+
+/**
+ * Makes other text as safe to show as the library's own, in place: each byte that is not UTF-8,
+ * or that could steer a terminal, becomes a question mark.
+ */
+void gpuvet_text_clean(char *text);
+
+/** The library's version, such as "0.1.0". */
+const char *gpuvet_version(void);
+
+/** @}
+ * @name Fields
+ * @{ */
+
+/** The kind of part that a field describes. */
+typedef enum gpuvet_scope {
+    GPUVET_SCOPE_NODE = 0,
+    GPUVET_SCOPE_GPU = 1,     /**< In the node. */
+    GPUVET_SCOPE_NVLINK = 2,  /**< In a GPU. */
+    GPUVET_SCOPE_C2C = 3,     /**< In a GPU: a chip-to-chip link to its CPU. */
+    GPUVET_SCOPE_MIG = 4,     /**< In a GPU. */
+    GPUVET_SCOPE_PROCESS = 5, /**< In a GPU. A process that uses two GPUs is in both. */
+} gpuvet_scope;
+
+typedef enum gpuvet_type {
+    GPUVET_TYPE_UINT = 0,
+    GPUVET_TYPE_INT = 1,
+    GPUVET_TYPE_REAL = 2,
+    GPUVET_TYPE_TEXT = 3,
+    GPUVET_TYPE_BOOL = 4,   /**< 0 or 1. A value unknown to this release keeps its number. */
+    GPUVET_TYPE_CHOICE = 5, /**< A number that has a name, unless it is unknown to this release. */
+} gpuvet_type;
+
+typedef enum gpuvet_unit {
+    GPUVET_UNIT_NONE = 0,
+    GPUVET_UNIT_BITS = 1, /**< A mask or an id, best shown in hexadecimal. */
+    GPUVET_UNIT_BYTES = 2,
+    GPUVET_UNIT_BYTES_PER_SECOND = 3,
+    GPUVET_UNIT_PERCENT = 4,
+    GPUVET_UNIT_CELSIUS = 5,
+    GPUVET_UNIT_WATTS = 6,
+    GPUVET_UNIT_JOULES = 7,
+    GPUVET_UNIT_MEGAHERTZ = 8,
+    GPUVET_UNIT_MICROSECONDS = 9,
+    GPUVET_UNIT_SECONDS = 10,
+    GPUVET_UNIT_UNIX_TIME = 11, /**< Seconds since 1970 began in UTC. */
+} gpuvet_unit;
+
+/** Bits of gpuvet_field_flags(). */
+typedef enum gpuvet_field_flag {
+    GPUVET_FIELD_SHAREABLE = 1 << 0,  /**< Kept by gpuvet_snapshot_anonymize(). */
+    GPUVET_FIELD_IDENTIFIER = 1 << 1, /**< Replaced by gpuvet_snapshot_anonymize(). */
+    GPUVET_FIELD_SECRET = 1 << 2,     /**< May hold secrets, so it is not saved. */
+    GPUVET_FIELD_SLOW = 1 << 3,       /**< Takes tens of milliseconds; read only when named. */
+    GPUVET_FIELD_COUNTER = 1 << 4,    /**< Only grows, until something resets it. */
+    GPUVET_FIELD_SMI = 1 << 5,        /**< Also a field of `nvidia-smi --query-gpu`. */
+} gpuvet_field_flag;
+
+/** The field of this name or alias, in any letter case, or NULL. */
+const gpuvet_field *gpuvet_field_find(const char *name);
+
+/** The field at this place in the table, or NULL past its end. */
+const gpuvet_field *gpuvet_field_at(size_t position);
+
+const char *gpuvet_field_name(const gpuvet_field *field);
+const char *gpuvet_field_alias(const gpuvet_field *field); /**< NULL if it has none. */
+const char *gpuvet_field_help(const gpuvet_field *field);
+gpuvet_scope gpuvet_field_scope(const gpuvet_field *field);
+gpuvet_type gpuvet_field_type(const gpuvet_field *field);
+gpuvet_unit gpuvet_field_unit(const gpuvet_field *field);
+unsigned gpuvet_field_flags(const gpuvet_field *field);
+
+/** A BOOL or CHOICE value's name for programs ("in_progress"), or NULL if it has none. */
+const char *gpuvet_field_choice_name(const gpuvet_field *field, uint64_t value);
+
+/** The same for people, in nvidia-smi's spelling where it has one ("In Progress"). */
+const char *gpuvet_field_choice_label(const gpuvet_field *field, uint64_t value);
+
+/* Lower-case names of enumerators, or NULL for a value that is none. */
+const char *gpuvet_scope_name(gpuvet_scope scope);
+const char *gpuvet_type_name(gpuvet_type type);
+const char *gpuvet_unit_name(gpuvet_unit unit);
+
+/** The scope whose parts hold those of this one. The node is its own parent. */
+gpuvet_scope gpuvet_scope_parent(gpuvet_scope scope);
+
+/** The parent's field that says how many such parts it has, or why that is unknown; or NULL. */
+const gpuvet_field *gpuvet_scope_count_field(gpuvet_scope scope);
+
+/** @}
+ * @name Reading a node
+ * @{ */
+
+/**
+ * Makes a context. Nothing is loaded until the first read.
+ *
+ * @param sysroot       Where the node's /proc, /sys, /dev and /etc are, or NULL for "/".
+ * @param nvml_library  The path of libnvidia-ml.so.1, or NULL to look in the usual places.
+ */
+gpuvet_status gpuvet_context_new(const char *sysroot, const char *nvml_library,
+                                 gpuvet_context **context);
+
+/** Lets go of the driver, or leaves that to a thread that is still stuck inside it. */
+void gpuvet_context_free(gpuvet_context *context);
+
+/**
+ * Whether NVIDIA's kernel driver and its library are both there. It takes well under a
+ * millisecond, starts no GPU and sets no error. @p context may be NULL, for this machine.
+ */
+bool gpuvet_driver_available(const gpuvet_context *context);
+
+/** Makes a request for no fields of all GPUs, with no deadline. */
+gpuvet_status gpuvet_request_new(gpuvet_request **request);
+void gpuvet_request_free(gpuvet_request *request);
+
+void gpuvet_request_add_field(gpuvet_request *request, const gpuvet_field *field);
+
+/**
+ * Adds the fields of a list such as "name, memory.*", in which `*` stands for any text.
+ * A lone "*" leaves out the GPUVET_FIELD_SLOW ones.
+ */
+gpuvet_status gpuvet_request_add(gpuvet_request *request, const char *names);
+
+/** The fields that were added, in the order of their first mention; NULL past the last. */
+const gpuvet_field *gpuvet_request_field(const gpuvet_request *request, size_t position);
+
+/** Reads only the GPUs with these indexes, in this order. A @p count of 0 means all again. */
+gpuvet_status gpuvet_request_set_gpus(gpuvet_request *request, const unsigned *indexes,
+                                      size_t count);
+
+/**
+ * Sets deadlines, in seconds. GPUs are then read side by side, each on a thread of its own, and
+ * one that is late gets GPUVET_TIMED_OUT. With both 0, which is the default, everything runs on
+ * the calling thread: that is the fastest, but it hangs if the driver does.
+ *
+ * A thread that is stuck in the kernel keeps its process from ending. A program that must end
+ * should read in a child process.
+ *
+ * @param reading   For each GPU's readings.
+ * @param starting  For starting the driver, which can take 30 s without persistence mode.
+ */
+gpuvet_status gpuvet_request_set_timeouts(gpuvet_request *request, double reading, double starting);
+
+/**
+ * Replaces what @p snapshot holds with fresh readings: those requested, and any others that the
+ * same driver calls gave. Refilling one snapshot from one request is the fast way to poll.
+ *
+ * A GPU that fails is no error: its field `reachable` and its other fields carry the reason.
+ * After GPUVET_ERROR_DRIVER the snapshot holds the node alone, with `driver.state` and
+ * `driver.problem`, and the next read tries again.
+ *
+ * Rates cover the time since this context last read them. The first read, and any that comes
+ * sooner, waits until that is 100 ms.
+ */
+gpuvet_status gpuvet_read(gpuvet_context *context, const gpuvet_request *request,
+                          gpuvet_snapshot *snapshot);
+
+/** @}
+ * @name Snapshots
+ * @{ */
+
+/** Makes an empty snapshot, for gpuvet_read(), gpuvet_snapshot_load() or the demo to fill. */
+gpuvet_status gpuvet_snapshot_new(gpuvet_snapshot **snapshot);
+void gpuvet_snapshot_free(gpuvet_snapshot *snapshot);
+
+/** The most bytes that gpuvet_snapshot_load() takes. */
+#define GPUVET_MAX_INPUT_SIZE 67108864
+
+/** Fills @p snapshot from the contents of a saved one. On failure it is left as it was. */
+gpuvet_status gpuvet_snapshot_load(gpuvet_snapshot *snapshot, const char *data, size_t size);
+
+/** Bits for gpuvet_snapshot_save(). */
+typedef enum gpuvet_save_flag {
+    GPUVET_SAVE_INDENTED = 1 << 0, /**< A value on each line, in place of one long line. */
+    GPUVET_SAVE_SECRETS = 1 << 1,  /**< With GPUVET_FIELD_SECRET fields: for a pipe, not a file. */
+} gpuvet_save_flag;
+
+/** Writes versioned JSON, without a final newline. Release @p json with gpuvet_text_free(). */
+gpuvet_status gpuvet_snapshot_save(const gpuvet_snapshot *snapshot, unsigned flags, char **json);
+void gpuvet_text_free(char *text);
+
+/**
+ * Drops all that is not marked as safe to share, and gives identifiers stand-ins of the same
+ * shape. An identifier gets the same stand-in in every snapshot, so they can still be compared.
+ */
+void gpuvet_snapshot_anonymize(gpuvet_snapshot *snapshot);
+
+/** Fills @p snapshot with a simulated machine (NULL for the first), named in field `simulated`. */
+gpuvet_status gpuvet_snapshot_demo(gpuvet_snapshot *snapshot, const char *machine);
+
+/** The name of a simulated machine, or NULL past the last. */
+const char *gpuvet_demo_name(size_t position);
+
+/** Keeps only the GPUs with these indexes, in this order. */
+gpuvet_status gpuvet_snapshot_keep_gpus(gpuvet_snapshot *snapshot, const unsigned *indexes,
+                                        size_t count);
+
+/**
+ * Finds a GPU by its index, bus id, serial number, or UUID or the start of it; by the UUID of one
+ * of its MIG instances; or by "cuda:N".
+ *
+ * "cuda:N" goes by field `cuda.ordinal` if that was read. If not, it is worked out from the
+ * caller's CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER and the fields `name` and
+ * `mig.mode.current`, giving GPUVET_ERROR_UNCERTAIN where only CUDA can tell.
+ */
+gpuvet_status gpuvet_snapshot_find_gpu(const gpuvet_snapshot *snapshot, const char *selector,
+                                       const gpuvet_part **gpu);
+
+/** @}
+ * @name Parts and values
+ * @{ */
+
+/** The root of the tree. */
+const gpuvet_part *gpuvet_snapshot_node(const gpuvet_snapshot *snapshot);
+
+/**
+ * How many parts of @p scope were read in @p part. Whether 0 means "none" or "could not tell"
+ * shows in gpuvet_scope_count_field().
+ */
+size_t gpuvet_part_count(const gpuvet_part *part, gpuvet_scope scope);
+
+/** One of those parts. Past the last it is NULL, and gpuvet_last_error() says so. */
+const gpuvet_part *gpuvet_part_child(const gpuvet_part *part, gpuvet_scope scope, size_t position);
+
+/** The part that holds this one, or NULL for the node. */
+const gpuvet_part *gpuvet_part_parent(const gpuvet_part *part);
+
+/** Why there is no value. */
+typedef enum gpuvet_reason {
+    GPUVET_PRESENT = 0,        /**< There is one. */
+    GPUVET_NOT_COLLECTED = 1,  /**< Nobody asked for it, or the file lacks it. */
+    GPUVET_UNSUPPORTED = 2,    /**< This hardware or driver does not have it. */
+    GPUVET_NO_PERMISSION = 3,  /**< The caller may not see it. */
+    GPUVET_GPU_LOST = 4,       /**< The GPU has left the bus. */
+    GPUVET_TIMED_OUT = 5,      /**< No answer came before the deadline. */
+    GPUVET_DRIVER_ERROR = 6,   /**< The driver failed, or gave an impossible value. */
+    GPUVET_NOT_APPLICABLE = 7, /**< It means nothing at present, as the speed of a dead link. */
+    GPUVET_WRONG_FIELD = 8,    /**< The field is NULL, or not of this type or this part. */
+} gpuvet_reason;
+
+/** A reason's name, such as "no_permission", or NULL for a value that is none. */
+const char *gpuvet_reason_name(gpuvet_reason reason);
+
+/*
+ * The getters take a field of the part or of any part above it, so a process can be asked for its
+ * GPU's name. They write to @p value only when they return GPUVET_PRESENT.
+ */
+
+/** Whether a field of any type has a value. */
+gpuvet_reason gpuvet_get_reason(const gpuvet_part *part, const gpuvet_field *field);
+
+/** For UINT, BOOL and CHOICE fields. */
+gpuvet_reason gpuvet_get_uint(const gpuvet_part *part, const gpuvet_field *field, uint64_t *value);
+
+/** For INT fields. */
+gpuvet_reason gpuvet_get_int(const gpuvet_part *part, const gpuvet_field *field, int64_t *value);
+
+/** For fields of any type but TEXT. */
+gpuvet_reason gpuvet_get_real(const gpuvet_part *part, const gpuvet_field *field, double *value);
+
+/** For TEXT fields. */
+gpuvet_reason gpuvet_get_text(const gpuvet_part *part, const gpuvet_field *field,
+                              const char **value);
+
+/** The NVML return code behind a missing value, or 0 if no driver call failed. */
+unsigned gpuvet_get_driver_code(const gpuvet_part *part, const gpuvet_field *field);
+
+/** What NVIDIA's tools call an NVML return code, or NULL for one unknown to this release. */
+const char *gpuvet_driver_code_label(unsigned code);
+
+/** @} */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,111 @@
+#include "host/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "model/text.h"
+
+/* A path too long for the system becomes the empty one, which nothing has. */
+__attribute__((format(printf, 3, 0))) static void join(char full[PATH_MAX], const char *root,
+                                                       const char *path, va_list arguments)
+{
+    int used = snprintf(full, PATH_MAX, "%s", root);
+    if (used >= PATH_MAX ||
+        vsnprintf(full + used, (size_t)(PATH_MAX - used), path, arguments) >= PATH_MAX - used)
+        *full = '\0';
+}
+
+#define JOIN(full, root, path)         \
+    char(full)[PATH_MAX];              \
+    va_list arguments;                 \
+    va_start(arguments, path);         \
+    join(full, root, path, arguments); \
+    va_end(arguments)
+
+static ssize_t read_start(const char *full, char *buffer, size_t size)
+{
+    int file = open(full, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return -1;
+    /* The kernel's files come whole from one read, and a second would cost as much again. */
+    ssize_t length = TEMP_FAILURE_RETRY(read(file, buffer, size - 1));
+    int error_number = errno;
+    close(file);
+    errno = error_number;
+    buffer[length < 0 ? 0 : length] = '\0';
+    return length;
+}
+
+ssize_t host_read(const char *root, char *buffer, size_t size, const char *path, ...)
+{
+    JOIN(full, root, path);
+    return read_start(full, buffer, size);
+}
+
+char *host_line(const char *root, char *buffer, size_t size, const char *path, ...)
+{
+    JOIN(full, root, path);
+    return read_start(full, buffer, size) < 0 ? NULL : text_trim(buffer);
+}
+
+char *host_link(const char *root, char *buffer, size_t size, const char *path, ...)
+{
+    JOIN(full, root, path);
+    ssize_t length = readlink(full, buffer, size - 1);
+    if (length < 0)
+        return NULL;
+    buffer[length] = '\0';
+    return buffer;
+}
+
+bool host_access(const char *root, int mode, const char *path, ...)
+{
+    JOIN(full, root, path);
+    return access(full, mode) == 0;
+}
+
+FILE *host_open(const char *root, const char *path, ...)
+{
+    JOIN(full, root, path);
+    return fopen(full, "re");
+}
+
+DIR *host_open_folder(const char *root, const char *path, ...)
+{
+    JOIN(full, root, path);
+    return opendir(full);
+}
+
+const char *host_next_name(DIR *folder)
+{
+    const struct dirent *entry;
+    do
+        entry = readdir(folder);
+    while (entry && entry->d_name[0] == '.');
+    return entry ? entry->d_name : NULL;
+}
+
+gpuvet_reason host_reason(int error_number)
+{
+    bool forbidden = error_number == EACCES || error_number == EPERM;
+    return forbidden ? GPUVET_NO_PERMISSION : GPUVET_UNSUPPORTED;
+}
+
+char *find_keyed_value(const char *text, const char *key, char *value, size_t size)
+{
+    for (const char *line = text; *line; line += *line == '\n') {
+        if (text_starts_with(line, key)) {
+            const char *colon = line + strlen(key) + strspn(line + strlen(key), " \t");
+            if (*colon == ':') {
+                snprintf(value, size, "%.*s", (int)strcspn(colon + 1, "\n"), colon + 1);
+                return text_trim(value);
+            }
+        }
+        line += strcspn(line, "\n");
+    }
+    return NULL;
+}

@@ -1,0 +1,42 @@
+/*
+ * Every host file is opened here, under one root, so that a captured tree works like the live
+ * one. `root` is "" for the live one, and paths start with a slash. Failures leave errno set.
+ */
+#ifndef GPUVET_HOST_FILES_H
+#define GPUVET_HOST_FILES_H
+
+#include <dirent.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "gpuvet.h"
+
+#define PATH_FORMAT(position) __attribute__((format(printf, position, (position) + 1)))
+
+/* Reads the start of a file and ends it with a NUL. Returns the length, or -1. */
+PATH_FORMAT(4)
+ssize_t host_read(const char *root, char *buffer, size_t size, const char *path, ...);
+
+/* Reads a file that holds one value. Returns it trimmed, inside `buffer`, or NULL. */
+PATH_FORMAT(4) char *host_line(const char *root, char *buffer, size_t size, const char *path, ...);
+
+/* Returns a symbolic link's target, in `buffer`, or NULL. */
+PATH_FORMAT(4) char *host_link(const char *root, char *buffer, size_t size, const char *path, ...);
+
+/* `mode` is as for access(), which also asks the device cgroup. */
+PATH_FORMAT(3) bool host_access(const char *root, int mode, const char *path, ...);
+
+PATH_FORMAT(2) FILE *host_open(const char *root, const char *path, ...);
+PATH_FORMAT(2) DIR *host_open_folder(const char *root, const char *path, ...);
+
+/* The next name in a folder, leaving out those that start with a dot. NULL at the end. */
+const char *host_next_name(DIR *folder);
+
+/* The reason for a value whose file could not be read. */
+gpuvet_reason host_reason(int error_number);
+
+/* Copies the value of the line "key: value" into `value` and returns it trimmed, or NULL. */
+char *find_keyed_value(const char *text, const char *key, char *value, size_t size);
+
+#endif

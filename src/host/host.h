@@ -1,0 +1,49 @@
+/* What procfs and sysfs tell of a node. `root` is as in files.h. */
+#ifndef GPUVET_HOST_HOST_H
+#define GPUVET_HOST_HOST_H
+
+#include "model/part.h"
+
+/* node.c */
+
+void host_read_node(const char *root, const struct field_set *wanted, gpuvet_part *node);
+
+/* pci.c */
+
+/* Needs the GPU's bus id and virtualization mode. */
+void host_read_root_port(const char *root, gpuvet_part *gpu);
+
+/* driver.c: the kernel driver's own files. */
+
+enum { VERSION_SIZE = 64 };
+
+/* The kernel module's version, in `buffer`, or NULL if it is not loaded. */
+const char *host_driver_version(const char *root, char buffer[VERSION_SIZE]);
+
+/* 0 if the caller may use the driver's control device, or else the errno. */
+int host_control_device_error(const char *root);
+
+/* Whether host_list_gpus() can give every wanted field. */
+bool host_can_list(const struct field_set *wanted);
+
+/*
+ * Fills an empty node with the GPUs as NVML would list them, at a twentieth of the cost. Returns
+ * false, leaving it half filled, at any sign that NVML might answer otherwise. It can hang when
+ * the driver does.
+ */
+bool host_list_gpus(const char *root, const char *library_version, gpuvet_part *node);
+
+/* Finds the bus id of GPUs that could not tell it themselves. It does not enter the driver. */
+void host_locate_silent_gpus(const char *root, gpuvet_part *node);
+
+/* process.c: three steps, each more likely to hang than the one before. */
+
+void host_identify_processes(const char *root, gpuvet_part *gpu);
+
+/* Waits for the process's memory map, which one that is stuck in the driver may hold. */
+void host_read_commands(const char *root, gpuvet_part *gpu);
+
+/* May wait for a directory server. */
+void host_name_users(const char *root, gpuvet_part *gpu);
+
+#endif

@@ -1,0 +1,135 @@
+/* Who runs the processes that the driver lists, and what they are. */
+#include <errno.h>
+#include <inttypes.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/files.h"
+#include "host/host.h"
+#include "model/text.h"
+
+enum { COMMAND_SIZE = 4096, PASSWD_ENTRY_SIZE = 16384 };
+
+/* The kernel gives its first pid namespace this fixed number, and only that one has its threads. */
+static bool sees_host_pids(const char *root)
+{
+    char text[64];
+    if (host_link(root, text, sizeof text, "/proc/self/ns/pid") &&
+        strcmp(text, "pid:[4026531836]") == 0)
+        return true;
+    return host_line(root, text, sizeof text, "/proc/2/comm") && strcmp(text, "kthreadd") == 0;
+}
+
+static bool uses_a_gpu(const char *root, uint64_t pid)
+{
+    FILE *maps = host_open(root, "/proc/%" PRIu64 "/maps", pid);
+    if (!maps)
+        return false;
+    char line[512];
+    bool found = false;
+    while (!found && fgets(line, sizeof line, maps))
+        found = strstr(line, "/dev/nvidia") || strstr(line, "/dev/dxg");
+    fclose(maps);
+    return found;
+}
+
+static gpuvet_reason identify(const char *root, bool host_pids, gpuvet_part *process)
+{
+    uint64_t pid = part_uint_or(process, F_PID, 0);
+    /* In a container the driver may give the host's pid, which here is some other process. */
+    if (!host_pids && !uses_a_gpu(root, pid))
+        return GPUVET_NO_PERMISSION;
+
+    char status[1024];
+    if (host_read(root, status, sizeof status, "/proc/%" PRIu64 "/status", pid) < 0)
+        return GPUVET_NO_PERMISSION; /* Hidden by hidepid, or just ended. */
+    char buffer[128];
+    const char *name = find_keyed_value(status, "Name", buffer, sizeof buffer);
+    if (!name)
+        return GPUVET_UNSUPPORTED;
+    /* A process that retitles itself may put its arguments after the first word. */
+    part_set_format(process, F_PROCESS_NAME, "%.*s", (int)strcspn(name, " "), name);
+
+    char *uids = find_keyed_value(status, "Uid", buffer, sizeof buffer);
+    if (!uids || !part_set_parsed(process, F_PROCESS_UID, strsep(&uids, " \t")))
+        return GPUVET_UNSUPPORTED;
+    return GPUVET_PRESENT;
+}
+
+void host_identify_processes(const char *root, gpuvet_part *gpu)
+{
+    bool host_pids = sees_host_pids(root);
+    for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_PROCESS); i++) {
+        gpuvet_part *process = part_child(gpu, GPUVET_SCOPE_PROCESS, i);
+        gpuvet_reason reason = identify(root, host_pids, process);
+        if (reason != GPUVET_PRESENT)
+            part_set_reasons(process, F_PROCESS_UID, F_PROCESS_USER, reason, 0);
+    }
+}
+
+static void read_command(const char *root, gpuvet_part *process)
+{
+    char command[COMMAND_SIZE];
+    ssize_t length = host_read(root, command, sizeof command, "/proc/%" PRIu64 "/cmdline",
+                               part_uint_or(process, F_PID, 0));
+    if (length <= 0) {
+        gpuvet_reason reason = length < 0 ? host_reason(errno) : GPUVET_NOT_APPLICABLE;
+        part_set_reasons(process, F_PROCESS_PROGRAM, F_PROCESS_COMMAND, reason, 0);
+        return;
+    }
+    part_set_text(process, F_PROCESS_PROGRAM, command);
+    for (ssize_t i = 0; i < length; i++) {
+        if (command[i] == '\0' || command[i] == '\n')
+            command[i] = ' ';
+    }
+    part_set_text(process, F_PROCESS_COMMAND, text_trim(command));
+}
+
+void host_read_commands(const char *root, gpuvet_part *gpu)
+{
+    for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_PROCESS); i++) {
+        gpuvet_part *process = part_child(gpu, GPUVET_SCOPE_PROCESS, i);
+        if (part_has(process, F_PROCESS_UID))
+            read_command(root, process);
+    }
+}
+
+/* Another root's users are in its own file; the name service knows only this machine's. */
+static void name_user(const char *root, uid_t uid, gpuvet_part *process)
+{
+    char buffer[PASSWD_ENTRY_SIZE];
+    struct passwd entry;
+    struct passwd *found = NULL;
+    FILE *file = *root ? host_open(root, "/etc/passwd") : NULL;
+    if (file) {
+        while (fgetpwent_r(file, &entry, buffer, sizeof buffer, &found) == 0 &&
+               found->pw_uid != uid)
+            continue;
+        fclose(file);
+    } else if (!*root) {
+        getpwuid_r(uid, &entry, buffer, sizeof buffer, &found);
+    }
+    if (found)
+        part_set_text(process, F_PROCESS_USER, found->pw_name);
+    else
+        part_set_reason(process, F_PROCESS_USER, GPUVET_NOT_APPLICABLE, 0);
+}
+
+void host_name_users(const char *root, gpuvet_part *gpu)
+{
+    /* For each of the last few users, a process that has the name. */
+    const gpuvet_part *named[64] = {0};
+    for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_PROCESS); i++) {
+        gpuvet_part *process = part_child(gpu, GPUVET_SCOPE_PROCESS, i);
+        if (!part_has(process, F_PROCESS_UID))
+            continue;
+        uint64_t uid = part_value(process, F_PROCESS_UID)->uint;
+        const gpuvet_part **known = &named[uid % COUNT_OF(named)];
+        if (*known && part_is(*known, F_PROCESS_UID, uid))
+            part_copy(process, F_PROCESS_USER, *known, F_PROCESS_USER);
+        else
+            name_user(root, (uid_t)uid, process);
+        *known = process;
+    }
+}

@@ -1,0 +1,56 @@
+library_sources = files(
+  'demo/demo.c',
+  'demo/machines.c',
+  'formats/json_read.c',
+  'formats/json_write.c',
+  'formats/load.c',
+  'host/driver.c',
+  'host/files.c',
+  'host/node.c',
+  'host/pci.c',
+  'host/process.c',
+  'model/anonymize.c',
+  'model/error.c',
+  'model/field.c',
+  'model/part.c',
+  'model/select.c',
+  'model/snapshot.c',
+  'model/text.c',
+  'nvml/activity.c',
+  'nvml/batch.c',
+  'nvml/cuda.c',
+  'nvml/fabric.c',
+  'nvml/gpu.c',
+  'nvml/identity.c',
+  'nvml/library.c',
+  'nvml/links.c',
+  'nvml/load.c',
+  'nvml/memory.c',
+  'nvml/mig.c',
+  'nvml/processes.c',
+  'nvml/readers.c',
+  'nvml/values.c',
+  'read/diagnose.c',
+  'read/read.c',
+  'read/request.c',
+  'read/session.c',
+  'read/worker.c',
+)
+
+private_include = include_directories('.')
+
+static_gpuvet = static_library('gpuvet', library_sources,
+  c_args: '-DGPUVET_VERSION="@0@"'.format(meson.project_version()),
+  include_directories: [public_include, private_include],
+  dependencies: [linked_json_c, threads, dl],
+  pic: true)
+
+version_script = meson.current_source_dir() / 'gpuvet.map'
+shared_gpuvet = shared_library('gpuvet',
+  objects: static_gpuvet.extract_all_objects(recursive: false),
+  dependencies: [json_c, threads, dl],
+  # Never unloaded, since a worker that is stuck in the driver will return into it.
+  link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
+  link_depends: version_script,
+  version: meson.project_version(),
+  install: true)

@@ -1,0 +1,25 @@
+/* Values of CHOICE fields that the code refers to. Most are the driver's own numbers. */
+#ifndef GPUVET_MODEL_CHOICES_H
+#define GPUVET_MODEL_CHOICES_H
+
+enum driver_state {
+    DRIVER_RUNNING,
+    DRIVER_NO_LIBRARY,
+    DRIVER_NOT_LOADED,
+    DRIVER_STUB,
+    DRIVER_MISMATCH,
+    DRIVER_NO_ACCESS,
+    DRIVER_HUNG,
+    DRIVER_FAILED,
+};
+
+enum fabric_state { FABRIC_NOT_STARTED = 1, FABRIC_IN_PROGRESS, FABRIC_COMPLETED };
+
+enum link_state { LINK_INACTIVE, LINK_ACTIVE, LINK_SLEEP };
+
+enum link_end { LINK_END_GPU, LINK_END_CPU, LINK_END_SWITCH, LINK_END_UNKNOWN = 0xff };
+
+/* Bits, since one process can be on several of the driver's lists. */
+enum process_type { PROCESS_COMPUTE = 1, PROCESS_GRAPHICS = 2, PROCESS_MPS = 4 };
+
+#endif

@@ -1,0 +1,210 @@
+#include "model/part.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/error.h"
+#include "model/text.h"
+
+gpuvet_part *part_new(gpuvet_scope scope)
+{
+    const struct scope *kind = &scope_table[scope];
+    gpuvet_part *part = calloc(1, sizeof *part + (kind->end - kind->first) * sizeof(struct value));
+    if (part) {
+        part->scope = scope;
+        part->first = kind->first;
+    }
+    return part;
+}
+
+void part_clear(gpuvet_part *part)
+{
+    part_set_reasons(part, part->first, scope_table[part->scope].end - 1, GPUVET_NOT_COLLECTED, 0);
+    for (gpuvet_scope scope = 0; scope < (gpuvet_scope)SCOPE_COUNT; scope++) {
+        part_resize(part, scope, 0);
+        free(part->children[scope].items);
+        part->children[scope] = (struct part_list){0};
+    }
+    part->out_of_memory = false;
+}
+
+void part_free(gpuvet_part *part)
+{
+    if (part)
+        part_clear(part);
+    free(part);
+}
+
+static void copy_tree(gpuvet_part *to, const gpuvet_part *from)
+{
+    for (enum field_id id = from->first; id < scope_table[from->scope].end; id++)
+        part_copy(to, id, from, id);
+    for (gpuvet_scope scope = 0; scope < (gpuvet_scope)SCOPE_COUNT; scope++) {
+        part_resize(to, scope, part_count(from, scope));
+        for (size_t i = 0; i < part_count(to, scope); i++)
+            copy_tree(part_child(to, scope, i), part_child(from, scope, i));
+    }
+}
+
+gpuvet_part *part_clone(const gpuvet_part *part)
+{
+    gpuvet_part *clone = part_new(part->scope);
+    if (clone) {
+        clone->out_of_memory = part->out_of_memory;
+        copy_tree(clone, part);
+    }
+    return clone;
+}
+
+void part_note_no_memory(gpuvet_part *part)
+{
+    while (part->parent)
+        part = part->parent;
+    part->out_of_memory = true;
+}
+
+static bool make_room(struct part_list *list)
+{
+    if (list->count < list->capacity)
+        return true;
+    uint32_t capacity = list->capacity ? list->capacity * 2 : 8;
+    gpuvet_part **items = reallocarray(list->items, capacity, sizeof(gpuvet_part *));
+    if (!items)
+        return false;
+    list->items = items;
+    list->capacity = capacity;
+    return true;
+}
+
+gpuvet_part *part_add(gpuvet_part *parent, gpuvet_scope scope)
+{
+    struct part_list *list = &parent->children[scope];
+    gpuvet_part *child = make_room(list) ? part_new(scope) : NULL;
+    if (!child) {
+        part_note_no_memory(parent);
+        return NULL;
+    }
+    child->parent = parent;
+    list->items[list->count++] = child;
+    return child;
+}
+
+bool part_resize(gpuvet_part *parent, gpuvet_scope scope, size_t count)
+{
+    struct part_list *list = &parent->children[scope];
+    while (list->count > count)
+        part_free(list->items[--list->count]);
+    while (list->count < count) {
+        if (!part_add(parent, scope))
+            return false;
+    }
+    return true;
+}
+
+void part_replace(gpuvet_part *parent, size_t position, gpuvet_part *replacement)
+{
+    gpuvet_part **slot = &parent->children[replacement->scope].items[position];
+    part_free(*slot);
+    *slot = replacement;
+    replacement->parent = parent;
+    if (replacement->out_of_memory)
+        part_note_no_memory(parent);
+}
+
+gpuvet_part *part_find(const gpuvet_part *parent, gpuvet_scope scope, uint64_t key)
+{
+    for (size_t i = 0; i < part_count(parent, scope); i++) {
+        gpuvet_part *child = part_child(parent, scope, i);
+        if (part_is(child, child->first, key))
+            return child;
+    }
+    return NULL;
+}
+
+void part_set_reason(gpuvet_part *part, enum field_id id, gpuvet_reason reason, unsigned code)
+{
+    struct value *value = &part->values[id - part->first];
+    if (part_has(part, id) && field_table[id].type == GPUVET_TYPE_TEXT)
+        free(value->text);
+    *value = (struct value){.collected = reason != GPUVET_NOT_COLLECTED,
+                            .reason = (uint8_t)reason,
+                            .driver_code = (uint16_t)code};
+}
+
+void part_set_reasons(gpuvet_part *part, enum field_id first, enum field_id last,
+                      gpuvet_reason reason, unsigned code)
+{
+    for (enum field_id id = first; id <= last; id++)
+        part_set_reason(part, id, reason, code);
+}
+
+void part_fill_gaps(gpuvet_part *part, const struct field_set *wanted, gpuvet_reason reason,
+                    unsigned code)
+{
+    for (enum field_id id = part->first; id < scope_table[part->scope].end; id++) {
+        if (field_set_has(wanted, id) && !part_value(part, id)->collected)
+            part_set_reason(part, id, reason, code);
+    }
+    for (gpuvet_scope scope = 0; scope < (gpuvet_scope)SCOPE_COUNT; scope++) {
+        for (size_t i = 0; i < part_count(part, scope); i++)
+            part_fill_gaps(part_child(part, scope, i), wanted, reason, code);
+    }
+}
+
+void part_set_text(gpuvet_part *part, enum field_id id, const char *text)
+{
+    const char *old = part_text(part, id);
+    if (old && strcmp(old, text) == 0)
+        return;
+    char *copy = strdup(text);
+    part_set_reason(part, id, GPUVET_NOT_COLLECTED, 0);
+    if (!copy) {
+        part_note_no_memory(part);
+        return;
+    }
+    gpuvet_text_clean(copy);
+    part->values[id - part->first] = (struct value){.text = copy, .collected = true};
+}
+
+void part_set_format(gpuvet_part *part, enum field_id id, const char *format, ...)
+{
+    char text[ERROR_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    part_set_text(part, id, text);
+}
+
+bool part_set_parsed(gpuvet_part *part, enum field_id id, const char *text)
+{
+    const gpuvet_field *field = &field_table[id];
+    uint64_t whole;
+    double real;
+    if (field->type == GPUVET_TYPE_TEXT)
+        part_set_text(part, id, text);
+    else if (field->type == GPUVET_TYPE_REAL && text_to_real(text, &real))
+        part_set_real(part, id, real);
+    else if (field->type == GPUVET_TYPE_REAL)
+        return false;
+    else if (field->type == GPUVET_TYPE_INT && *text == '-' && text_to_uint(text + 1, &whole))
+        part_set_uint(part, id, 0 - whole);
+    else if (field_parse_choice(field, text, &whole) || text_to_uint(text, &whole))
+        part_set_uint(part, id, whole);
+    else
+        return false;
+    return true;
+}
+
+void part_copy(gpuvet_part *to, enum field_id to_id, const gpuvet_part *from, enum field_id from_id)
+{
+    const struct value *value = part_value(from, from_id);
+    if (!part_has(from, from_id))
+        part_set_reason(to, to_id, part_reason(from, from_id), value->driver_code);
+    else if (field_table[to_id].type == GPUVET_TYPE_TEXT)
+        part_set_text(to, to_id, value->text);
+    else
+        to->values[to_id - to->first] = *value;
+}

@@ -1,0 +1,34 @@
+/* Text from outside, and the numbers and addresses in it. Nothing here depends on the locale. */
+#ifndef GPUVET_MODEL_TEXT_H
+#define GPUVET_MODEL_TEXT_H
+
+#include "gpuvet.h"
+
+/* Cuts white space off both ends, in place. */
+char *text_trim(char *text);
+
+bool text_starts_with(const char *text, const char *prefix);
+
+/* Takes a whole string of decimal digits, or of hexadecimal ones after "0x". */
+bool text_to_uint(const char *text, uint64_t *value);
+
+/* Takes the decimal number that the text starts with, and ignores what follows it. */
+bool text_to_real(const char *text, double *value);
+
+/* A PCI address, packed so that addresses sort in bus order. Domains have 32 bits. */
+typedef uint64_t bus_address;
+
+enum { BUS_ID_SIZE = sizeof "ffffffff:ff:1f.7" };
+
+static inline bus_address bus_address_of(uint32_t domain, unsigned bus, unsigned device)
+{
+    return (uint64_t)domain << 16 | (bus & 0xff) << 8 | (device & 0x1f) << 3;
+}
+
+/* Takes "[domain:]bus:device[.function]" in either letter case and with any padding. */
+bool bus_id_parse(const char *text, bus_address *address);
+
+/* Writes an address as sysfs does, and returns `text`. */
+char *bus_id_format(bus_address address, char text[BUS_ID_SIZE]);
+
+#endif

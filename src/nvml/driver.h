@@ -1,0 +1,71 @@
+/* What the rest of the library sees of NVML. Any call that reaches the driver may hang. */
+#ifndef GPUVET_NVML_DRIVER_H
+#define GPUVET_NVML_DRIVER_H
+
+#include "model/choices.h"
+#include "model/part.h"
+
+struct nvml;     /* The loaded library. */
+struct nvml_gpu; /* One GPU of a started library. Only one thread may use it at a time. */
+struct reader;
+
+/* What stopped NVML from loading or starting. */
+struct nvml_failure {
+    enum driver_state state;
+    unsigned code;    /* NVML's return code, if it gave one. */
+    char detail[256]; /* The loader's complaint, or the stub's path. */
+};
+
+/*
+ * Loads the library without touching a GPU, from `path` or, if that is NULL, the usual places.
+ * NULL with DRIVER_RUNNING in `failure` means out of memory.
+ */
+struct nvml *nvml_load(const char *path, struct nvml_failure *failure);
+
+bool nvml_start(struct nvml *nvml, struct nvml_failure *failure);
+
+/* Shuts NVML down if it was started. Free its GPUs first. */
+void nvml_free(struct nvml *nvml);
+
+/* The driver release that the library belongs to, or "" if it will not say. */
+const char *nvml_library_version(const struct nvml *nvml);
+
+unsigned nvml_gpu_count(const struct nvml *nvml);
+
+/* Stores the versions and the GPU count of a started library. */
+void nvml_describe(const struct nvml *nvml, gpuvet_part *node);
+
+/* The driver calls that serve a set of fields. */
+enum { MAX_READERS = 128 };
+struct nvml_plan {
+    struct field_set wanted; /* With the fields that they are worked out from. */
+    const struct reader *readers[MAX_READERS];
+    unsigned reader_count;
+    bool has_rates;
+};
+
+void nvml_make_plan(struct nvml_plan *plan, const struct field_set *wanted);
+
+struct nvml_gpu *nvml_gpu_new(const struct nvml *nvml, unsigned index);
+void nvml_gpu_free(struct nvml_gpu *gpu);
+
+/*
+ * Looks the GPU up, unless that is done. It can take seconds without persistence mode. Sets
+ * `index` and `reachable` in the part, and returns whether the GPU can be read.
+ */
+bool nvml_gpu_open(struct nvml_gpu *gpu, gpuvet_part *part);
+
+/* Takes the first of a rate's two samples, so that the wait between them can be shared. */
+void nvml_gpu_start_rates(struct nvml_gpu *gpu, const struct nvml_plan *plan);
+
+/* Runs the plan's readers from `first` up to, but not including, `end`. */
+void nvml_gpu_read(struct nvml_gpu *gpu, const struct nvml_plan *plan, unsigned first, unsigned end,
+                   gpuvet_part *part);
+
+/* How many of the plan's first readers only say which GPU this is. */
+unsigned nvml_identity_readers(const struct nvml_plan *plan);
+
+/* Asks CUDA itself for the ordinal of each GPU in the node, by bus id. Takes about 0.2 s. */
+void cuda_read_ordinals(gpuvet_part *node);
+
+#endif

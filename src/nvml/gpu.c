@@ -1,0 +1,93 @@
+/* One GPU: opening it, and running a plan's readers on it. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "model/clock.h"
+#include "nvml/reader.h"
+
+/* NVML wants more than 100 ms between the two samples of a rate. */
+static const double RATE_WINDOW = 0.101;
+
+struct nvml_gpu *nvml_gpu_new(const struct nvml *nvml, unsigned index)
+{
+    struct nvml_gpu *gpu = calloc(1, sizeof *gpu);
+    if (!gpu)
+        return NULL;
+    gpu->nvml = nvml;
+    gpu->index = index;
+    gpu->fixed = part_new(GPUVET_SCOPE_GPU);
+    if (gpu->fixed)
+        return gpu;
+    free(gpu);
+    return NULL;
+}
+
+void nvml_gpu_free(struct nvml_gpu *gpu)
+{
+    if (!gpu)
+        return;
+    free_activity(gpu);
+    part_free(gpu->traffic_sample);
+    part_free(gpu->fixed);
+    free(gpu);
+}
+
+bool nvml_gpu_open(struct nvml_gpu *gpu, gpuvet_part *part)
+{
+    nv_return code = NV_SUCCESS;
+    if (!gpu->device)
+        code = NVML_CALL(gpu->nvml, DeviceGetHandleByIndex_v2, gpu->index, &gpu->device);
+    if (code != NV_SUCCESS) {
+        gpu->device = NULL;
+        part_clear(part);
+        store_failure(part, F_REACHABLE, F_REACHABLE, code);
+    } else {
+        part_set_uint(part, F_REACHABLE, true);
+    }
+    part_set_uint(part, F_INDEX, gpu->index);
+    return code == NV_SUCCESS;
+}
+
+static void copy_range(gpuvet_part *to, const gpuvet_part *from, const struct reader *reader)
+{
+    for (enum field_id id = reader->first; id <= reader->last; id++)
+        part_copy(to, id, from, id);
+}
+
+static void run_reader(const struct reading *reading, const struct reader *reader)
+{
+    gpuvet_part *fixed = reading->gpu->fixed;
+    if (reader->fixed && part_value(fixed, reader->first)->collected) {
+        copy_range(reading->part, fixed, reader);
+        return;
+    }
+    nv_return code = reader->read(reading, reader);
+    if (code != NV_SUCCESS)
+        store_failure(reading->part, reader->first, reader->last, code);
+    if (reader->fixed && (part_has(reading->part, reader->first) || is_too_new(code)))
+        copy_range(fixed, reading->part, reader);
+}
+
+void nvml_gpu_read(struct nvml_gpu *gpu, const struct nvml_plan *plan, unsigned first, unsigned end,
+                   gpuvet_part *part)
+{
+    const struct reading reading = {gpu, gpu->nvml, gpu->device, &plan->wanted, part};
+    for (unsigned i = first; i < end; i++)
+        run_reader(&reading, plan->readers[i]);
+}
+
+void nvml_gpu_start_rates(struct nvml_gpu *gpu, const struct nvml_plan *plan)
+{
+    const struct reading reading = {gpu, gpu->nvml, gpu->device, &plan->wanted, NULL};
+    if (field_set_has_any(&plan->wanted, F_ACTIVITY_GRAPHICS, F_ACTIVITY_NVLINK_RX))
+        start_activity(&reading);
+    if (field_set_has_any(&plan->wanted, F_LINK_TX_RATE, F_LINK_RX_RATE))
+        start_link_traffic(&reading);
+}
+
+void wait_for_rate_window(double time)
+{
+    struct timespec until = to_timespec(time + RATE_WINDOW);
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
+        continue;
+}

@@ -1,0 +1,113 @@
+/* Readers: each makes the driver calls for a range of fields, and decodes the answers. */
+#ifndef GPUVET_NVML_READER_H
+#define GPUVET_NVML_READER_H
+
+#include "nvml/library.h"
+
+/* A count of GPUs, links or instances beyond this is garbage, not hardware. */
+enum { MAX_BELIEVABLE_COUNT = 4096 };
+
+struct nvml_gpu {
+    const struct nvml *nvml;
+    unsigned index;
+    nv_device device;   /* NULL until opened. */
+    gpuvet_part *fixed; /* Values that cannot change while the driver is loaded. */
+
+    /* The earlier sample of each kind of rate, and its time; 0 means that there is none. */
+    nv_gpm_sample activity_samples[2];
+    double activity_time;
+    gpuvet_part *traffic_sample;
+    double traffic_time;
+};
+
+/* One visit to one GPU, or to one of its MIG instances. */
+struct reading {
+    struct nvml_gpu *gpu;
+    const struct nvml *nvml;
+    nv_device device;
+    const struct field_set *wanted;
+    gpuvet_part *part;
+};
+
+/* On any code but NV_SUCCESS the caller gives its reason to all of the reader's fields. */
+typedef nv_return reader_function(const struct reading *reading, const struct reader *reader);
+
+struct reader {
+    enum field_id first;
+    enum field_id last;
+    reader_function *read;
+    size_t function;   /* For readers that serve many calls: the offset in struct nvml. */
+    unsigned argument; /* For calls that take one. */
+    bool fixed;
+};
+
+#define DEVICE_CALL(reading, name, ...) \
+    NVML_CALL((reading)->nvml, name, (reading)->device, __VA_ARGS__)
+
+static inline bool wants(const struct reading *reading, enum field_id id)
+{
+    return field_set_has(reading->wanted, id);
+}
+
+/* values.c: from the driver's answers to values and reasons. */
+
+/* Gives the reason behind a return code to a range of fields, and notes a lost GPU. */
+void store_failure(gpuvet_part *part, enum field_id first, enum field_id last, nv_return code);
+
+/* Stores a number in the driver's unit (mW, mJ), unless it is a sentinel or impossible. */
+void store_u32(gpuvet_part *part, enum field_id id, unsigned raw);
+void store_u64(gpuvet_part *part, enum field_id id, uint64_t raw);
+void store_signed(gpuvet_part *part, enum field_id id, int64_t raw);
+
+/* Stores the number or the failure, as `code` says. */
+void store_result(gpuvet_part *part, enum field_id id, nv_return code, uint64_t raw);
+
+/* Stores text from a buffer that the driver may have filled to the end. */
+void store_text(gpuvet_part *part, enum field_id id, const char *buffer, size_t size);
+
+/* batch.c: many values in one call of nvmlDeviceGetFieldValues. */
+
+enum conversion { AS_IS, FROM_NANOSECONDS, FROM_KIB, FROM_MEGABYTES, FROM_BER };
+
+struct batch_source {
+    enum field_id field;
+    unsigned id;
+    enum conversion conversion;
+    unsigned scope;         /* Ignored for links, whose index takes its place. */
+    bool fallback;          /* Asked only where the field's first source is unsupported. */
+    unsigned since, before; /* The releases in which the id means this; 0 for no bound. */
+};
+
+/* Reads the wanted sources into each of `parts`: a GPU, or its links in the order of index. */
+void batch_read(const struct reading *reading, gpuvet_part *const *parts, size_t part_count,
+                const struct batch_source *sources, size_t source_count);
+
+/* Reads how many links the GPU has, and gives it that many numbered parts. */
+void read_link_count(const struct reading *reading, gpuvet_scope scope, unsigned id);
+
+/* The readers that are too long for readers.c, and what they share. */
+reader_function read_compute_capability, read_inforom_validity, read_pci, read_platform,
+    read_module_id, read_hostname;
+reader_function read_memory, read_protected_memory, read_ecc_count, read_sram_errors,
+    read_retired_pages, read_remapped_rows, read_inactive_rows, read_spare_rows;
+reader_function read_utilization, read_encoder_stats, read_temperature, read_energy,
+    read_performance_state, read_supported_events, read_active_events;
+reader_function read_fabric, read_nvlinks, read_c2c_links, read_mig_instances, read_processes,
+    read_activity;
+
+/* The memory of a GPU or instance, into four fields: total, reserved, used, free. */
+nv_return read_memory_into(const struct reading *reading, enum field_id total);
+
+/* Calls `visit` with each MIG instance's handle, until it fails. With MIG off there are none. */
+typedef nv_return mig_visitor(const struct reading *instance, unsigned index, void *data);
+nv_return for_each_mig_instance(const struct reading *reading, mig_visitor *visit, void *data);
+
+/* Rates. Each `start` takes a first sample if there is none. */
+nv_return start_activity(const struct reading *reading);
+void free_activity(struct nvml_gpu *gpu);
+void start_link_traffic(const struct reading *reading);
+
+/* Sleeps until a sample taken at `time` is old enough to give a rate. */
+void wait_for_rate_window(double time);
+
+#endif

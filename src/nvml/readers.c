@@ -1,0 +1,299 @@
+/* Which driver call serves which field, and the plans that are made from that. */
+#include <string.h>
+
+#include "nvml/reader.h"
+
+/* Calls the reader's function as one that takes the device and then these parameters. */
+#define CALL_AS(parameters, reading, reader, ...)                                           \
+    nv_return(*function) parameters; /* NOLINT(bugprone-macro-parentheses) */               \
+    memcpy(&function, (const char *)(reading)->nvml + (reader)->function, sizeof function); \
+    nv_return code =                                                                        \
+        function ? function((reading)->device, __VA_ARGS__) : NV_ERROR_FUNCTION_NOT_FOUND
+
+static nv_return read_number(const struct reading *reading, const struct reader *reader)
+{
+    unsigned number = 0;
+    CALL_AS((nv_device, unsigned *), reading, reader, &number);
+    store_u32(reading->part, reader->first, number);
+    return code;
+}
+
+static nv_return read_number_of(const struct reading *reading, const struct reader *reader)
+{
+    unsigned number = 0;
+    CALL_AS((nv_device, unsigned, unsigned *), reading, reader, reader->argument, &number);
+    store_u32(reading->part, reader->first, number);
+    return code;
+}
+
+/* A reader of one field drops the second number. */
+static nv_return read_pair(const struct reading *reading, const struct reader *reader)
+{
+    unsigned numbers[2] = {0};
+    CALL_AS((nv_device, unsigned *, unsigned *), reading, reader, &numbers[0], &numbers[1]);
+    for (enum field_id id = reader->first; id <= reader->last; id++)
+        store_u32(reading->part, id, numbers[id - reader->first]);
+    return code;
+}
+
+static nv_return read_versioned(const struct reading *reading, const struct reader *reader)
+{
+    struct nv_versioned_number answer = {.version = NV_VERSION_OF(answer, 1)};
+    CALL_AS((nv_device, struct nv_versioned_number *), reading, reader, &answer);
+    store_signed(reading->part, reader->first, answer.number);
+    return code;
+}
+
+static nv_return read_text(const struct reading *reading, const struct reader *reader)
+{
+    char text[NV_TEXT_SIZE] = "";
+    CALL_AS((nv_device, char *, unsigned), reading, reader, text, sizeof text);
+    store_text(reading->part, reader->first, text, sizeof text);
+    return code;
+}
+
+static nv_return read_text_of(const struct reading *reading, const struct reader *reader)
+{
+    char text[NV_TEXT_SIZE] = "";
+    CALL_AS((nv_device, unsigned, char *, unsigned), reading, reader, reader->argument, text,
+            sizeof text);
+    store_text(reading->part, reader->first, text, sizeof text);
+    return code;
+}
+
+static nv_return read_pcie_generation(const struct reading *reading, const struct reader *reader)
+{
+    nv_return code = read_number(reading, reader);
+    part_copy(reading->part, F_PCIE_GEN_GPU, reading->part, F_PCIE_GEN);
+    return code;
+}
+
+static nv_return read_display_mode(const struct reading *reading, const struct reader *reader)
+{
+    bool renamed = reading->nvml->release >= RELEASE(575, 0);
+    return renamed ? NV_ERROR_DEPRECATED : read_number(reading, reader);
+}
+
+static nv_return read_dram_encryption(const struct reading *reading, const struct reader *reader)
+{
+    struct nv_versioned_number current = {.version = NV_VERSION_OF(current, 1)};
+    struct nv_versioned_number pending = current;
+    nv_return code = DEVICE_CALL(reading, DeviceGetDramEncryptionMode, &current, &pending);
+    store_signed(reading->part, reader->first, current.number);
+    store_signed(reading->part, reader->last, pending.number);
+    return code;
+}
+
+/* clang-format off */
+
+#define SOURCE(field_, id_) .field = F_##field_, .id = NV_FI_DEV_##id_
+#define OF_MODULE .scope = NV_POWER_SCOPE_MODULE
+#define MOVED_IN_580_82(field, id) \
+    {SOURCE(field, id), .conversion = FROM_NANOSECONDS, .since = RELEASE(580, 82)}, \
+    {SOURCE(field, id##_R575), .conversion = FROM_NANOSECONDS, .fallback = true, \
+     .since = RELEASE(575, 0), .before = RELEASE(580, 82)}
+
+static const struct batch_source batched[] = {
+    {SOURCE(TEMP_MEMORY, MEMORY_TEMP)},
+    {SOURCE(TEMP_SLOWDOWN_MARGIN, TEMPERATURE_SLOWDOWN_TLIMIT)},
+    {SOURCE(TEMP_SHUTDOWN_MARGIN, TEMPERATURE_SHUTDOWN_TLIMIT)},
+    {SOURCE(POWER_AVERAGE, POWER_AVERAGE)},
+    {SOURCE(POWER_INSTANT, POWER_INSTANT)},
+    {SOURCE(MODULE_AVERAGE, POWER_AVERAGE), OF_MODULE},
+    {SOURCE(MODULE_INSTANT, POWER_INSTANT), OF_MODULE},
+    {SOURCE(MODULE_LIMIT, POWER_REQUESTED_LIMIT), OF_MODULE},
+    {SOURCE(MODULE_ENFORCED, POWER_CURRENT_LIMIT), OF_MODULE},
+    {SOURCE(MODULE_DEFAULT, POWER_DEFAULT_LIMIT), OF_MODULE},
+    {SOURCE(MODULE_MIN, POWER_MIN_LIMIT), OF_MODULE},
+    {SOURCE(MODULE_MAX, POWER_MAX_LIMIT), OF_MODULE},
+    {SOURCE(TIME_POWER_CAP, PERF_POLICY_POWER), .conversion = FROM_NANOSECONDS},
+    {SOURCE(TIME_SYNC_BOOST, PERF_POLICY_SYNC_BOOST), .conversion = FROM_NANOSECONDS},
+    MOVED_IN_580_82(TIME_SW_THERMAL, CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN),
+    MOVED_IN_580_82(TIME_HW_THERMAL, CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN),
+    MOVED_IN_580_82(TIME_POWER_BRAKE, CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN),
+    {SOURCE(PCIE_REPLAYS, PCIE_REPLAY_COUNTER)},
+    {SOURCE(PCIE_ROLLOVERS, PCIE_REPLAY_ROLLOVER_COUNTER)},
+    {SOURCE(PCIE_RECOVERIES, PCIE_L0_TO_RECOVERY_COUNTER)},
+    {SOURCE(PCIE_CORRECTABLE, PCIE_COUNT_CORRECTABLE_ERRORS)},
+    {SOURCE(PCIE_NAKS_RECEIVED, PCIE_COUNT_NAKS_RECEIVED)},
+    {SOURCE(PCIE_NAKS_SENT, PCIE_COUNT_NAKS_SENT)},
+    {SOURCE(PCIE_RECEIVER, PCIE_COUNT_RECEIVER_ERROR)},
+    {SOURCE(PCIE_BAD_TLP, PCIE_COUNT_BAD_TLP)},
+    {SOURCE(PCIE_BAD_DLLP, PCIE_COUNT_BAD_DLLP)},
+    {SOURCE(PCIE_LCRC, PCIE_COUNT_LCRC_ERROR)},
+    {SOURCE(PCIE_LANE, PCIE_COUNT_LANE_ERROR)},
+    {SOURCE(PCIE_UNSUPPORTED, PCIE_COUNT_UNSUPPORTED_REQ)},
+    {SOURCE(PCIE_NON_FATAL, PCIE_COUNT_NON_FATAL_ERROR)},
+    {SOURCE(PCIE_FATAL, PCIE_COUNT_FATAL_ERROR)},
+    {SOURCE(RECOVERY_ACTION, GET_GPU_RECOVERY_ACTION)},
+};
+
+static nv_return read_batched(const struct reading *reading, const struct reader *reader)
+{
+    (void)reader;
+    batch_read(reading, &reading->part, 1, batched, COUNT_OF(batched));
+    return NV_SUCCESS;
+}
+
+#define RANGE(first_, last_, what) .first = F_##first_, .last = F_##last_, .read = read_##what
+#define ONE(field, what) RANGE(field, field, what)
+#define CALL(name) .function = offsetof(struct nvml, DeviceGet##name)
+#define OF(constant) .argument = NV_##constant
+#define FIXED .fixed = true
+
+/* These come first, so that a GPU that hangs later can still be named. */
+enum { IDENTITY_READERS = 4 };
+
+static const struct reader readers[] = {
+    {ONE(NAME, text), CALL(Name), FIXED},
+    {ONE(UUID, text), CALL(UUID), FIXED},
+    {ONE(SERIAL, text), CALL(Serial), FIXED},
+    {RANGE(BUS_ID, PCI_SUB_CLASS, pci), FIXED},
+
+    {ONE(MINOR, number), CALL(MinorNumber), FIXED},
+    {ONE(COMPUTE_CAP, compute_capability), FIXED},
+    {ONE(VBIOS, text), CALL(VbiosVersion), FIXED},
+    {ONE(INFOROM_IMAGE, text), CALL(InforomImageVersion), FIXED},
+    {ONE(INFOROM_OEM, text_of), CALL(InforomVersion), OF(INFOROM_OEM), FIXED},
+    {ONE(INFOROM_ECC, text_of), CALL(InforomVersion), OF(INFOROM_ECC), FIXED},
+    {ONE(INFOROM_POWER, text_of), CALL(InforomVersion), OF(INFOROM_POWER), FIXED},
+    {ONE(INFOROM_VALID, inforom_validity)},
+    {RANGE(CHASSIS_SERIAL, FABRIC_GUID, platform)},
+    {ONE(MODULE_ID, module_id), FIXED},
+    {ONE(GPU_HOSTNAME, hostname)},
+
+    {RANGE(UTIL_GPU, UTIL_MEMORY, utilization)},
+    {ONE(UTIL_ENCODER, pair), CALL(EncoderUtilization)},
+    {ONE(UTIL_DECODER, pair), CALL(DecoderUtilization)},
+    {ONE(UTIL_JPEG, pair), CALL(JpgUtilization)},
+    {ONE(UTIL_OFA, pair), CALL(OfaUtilization)},
+    {RANGE(ENCODER_SESSIONS, ENCODER_LATENCY, encoder_stats)},
+    {RANGE(MEMORY_TOTAL, MEMORY_FREE, memory)},
+    {RANGE(PROTECTED_TOTAL, PROTECTED_FREE, protected_memory)},
+
+    {ONE(TEMP_GPU, temperature)},
+    {ONE(TEMP_MARGIN, versioned), CALL(MarginTemperature)},
+    {ONE(TEMP_SLOWDOWN, number_of), CALL(TemperatureThreshold), OF(TEMPERATURE_THRESHOLD_SLOWDOWN), FIXED},
+    {ONE(TEMP_SHUTDOWN, number_of), CALL(TemperatureThreshold), OF(TEMPERATURE_THRESHOLD_SHUTDOWN), FIXED},
+    {ONE(FAN_SPEED, number), CALL(FanSpeed)},
+    {ONE(POWER_MANAGEMENT, number), CALL(PowerManagementMode), FIXED},
+    {ONE(POWER_DRAW, number), CALL(PowerUsage)},
+    {ONE(POWER_LIMIT, number), CALL(PowerManagementLimit)},
+    {ONE(POWER_ENFORCED, number), CALL(EnforcedPowerLimit)},
+    {ONE(POWER_DEFAULT, number), CALL(PowerManagementDefaultLimit), FIXED},
+    {RANGE(POWER_MIN, POWER_MAX, pair), CALL(PowerManagementLimitConstraints), FIXED},
+    {ONE(ENERGY, energy)},
+
+    {ONE(PSTATE, performance_state)},
+    {ONE(CLOCK_GRAPHICS, number_of), CALL(ClockInfo), OF(CLOCK_GRAPHICS)},
+    {ONE(CLOCK_SM, number_of), CALL(ClockInfo), OF(CLOCK_SM)},
+    {ONE(CLOCK_MEMORY, number_of), CALL(ClockInfo), OF(CLOCK_MEM)},
+    {ONE(CLOCK_VIDEO, number_of), CALL(ClockInfo), OF(CLOCK_VIDEO)},
+    {ONE(APP_CLOCK_GRAPHICS, number_of), CALL(ApplicationsClock), OF(CLOCK_GRAPHICS)},
+    {ONE(APP_CLOCK_MEMORY, number_of), CALL(ApplicationsClock), OF(CLOCK_MEM)},
+    {ONE(DEFAULT_CLOCK_GRAPHICS, number_of), CALL(DefaultApplicationsClock), OF(CLOCK_GRAPHICS), FIXED},
+    {ONE(DEFAULT_CLOCK_MEMORY, number_of), CALL(DefaultApplicationsClock), OF(CLOCK_MEM), FIXED},
+    {ONE(MAX_CLOCK_GRAPHICS, number_of), CALL(MaxClockInfo), OF(CLOCK_GRAPHICS), FIXED},
+    {ONE(MAX_CLOCK_SM, number_of), CALL(MaxClockInfo), OF(CLOCK_SM), FIXED},
+    {ONE(MAX_CLOCK_MEMORY, number_of), CALL(MaxClockInfo), OF(CLOCK_MEM), FIXED},
+    {ONE(EVENTS_SUPPORTED, supported_events), FIXED},
+    {RANGE(EVENTS_ACTIVE, EVENT_SYNC_BOOST, active_events)},
+
+    {RANGE(PCIE_GEN, PCIE_GEN_GPU, pcie_generation), CALL(CurrPcieLinkGeneration)},
+    {ONE(PCIE_GEN_MAX, number), CALL(MaxPcieLinkGeneration), FIXED},
+    {ONE(PCIE_GEN_GPU_MAX, number), CALL(GpuMaxPcieLinkGeneration), FIXED},
+    {ONE(PCIE_WIDTH, number), CALL(CurrPcieLinkWidth)},
+    {ONE(PCIE_WIDTH_MAX, number), CALL(MaxPcieLinkWidth), FIXED},
+
+    {RANGE(ECC_MODE, ECC_MODE_PENDING, pair), CALL(EccMode)},
+    {RANGE(ECC_CORRECTED_DEVICE_MEMORY, ECC_UNCORRECTED_LIFETIME_TOTAL, ecc_count)},
+    {RANGE(SRAM_PARITY, SRAM_THRESHOLD, sram_errors)},
+    {ONE(RETIRED_SINGLE, retired_pages), OF(PAGE_RETIREMENT_CAUSE_MULTIPLE_SINGLE_BIT_ECC_ERRORS)},
+    {ONE(RETIRED_DOUBLE, retired_pages), OF(PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR)},
+    {ONE(RETIRED_PENDING, number), CALL(RetiredPagesPendingStatus)},
+    {RANGE(REMAP_CORRECTABLE, REMAP_FAILURE, remapped_rows)},
+    {RANGE(REMAP_CORRECTABLE_INACTIVE, REMAP_UNCORRECTABLE_INACTIVE, inactive_rows)},
+    {RANGE(SPARE_ROWS_MAX, SPARE_ROWS_NONE, spare_rows)},
+
+    {ONE(PERSISTENCE, number), CALL(PersistenceMode)},
+    {ONE(COMPUTE_MODE, number), CALL(ComputeMode)},
+    {RANGE(MIG_MODE, MIG_MODE_PENDING, pair), CALL(MigMode)},
+    {RANGE(GSP_MODE, GSP_MODE_DEFAULT, pair), CALL(GspFirmwareMode), FIXED},
+    {ONE(C2C_MODE, number), CALL(C2cModeInfoV), FIXED},
+    {ONE(ADDRESSING_MODE, versioned), CALL(AddressingMode)},
+    {ONE(VIRTUALIZATION, number), CALL(VirtualizationMode), FIXED},
+    {ONE(DISPLAY_MODE, display_mode), CALL(DisplayMode)},
+    {ONE(DISPLAY_ATTACHED, number), CALL(DisplayMode)},
+    {ONE(DISPLAY_ACTIVE, number), CALL(DisplayActive)},
+    {ONE(ACCOUNTING_MODE, number), CALL(AccountingMode)},
+    {ONE(ACCOUNTING_SIZE, number), CALL(AccountingBufferSize), FIXED},
+    {RANGE(DRIVER_MODEL, DRIVER_MODEL_PENDING, pair), CALL(DriverModel)},
+    {RANGE(OPERATION_MODE, OPERATION_MODE_PENDING, pair), CALL(GpuOperationMode)},
+    {RANGE(DRAM_ENCRYPTION, DRAM_ENCRYPTION_PENDING, dram_encryption)},
+
+    {RANGE(FABRIC_STATE, FABRIC_CAPACITY, fabric)},
+    {ONE(MIG_COUNT, mig_instances)},
+    {ONE(PROCESS_COUNT, processes)},
+    {ONE(C2C_COUNT, c2c_links)},
+    {.read = read_batched},
+    /* Rates come last, so that all the rest is read while their samples age. */
+    {RANGE(NVLINK_COUNT, NVLINK_UP, nvlinks)},
+    {RANGE(ACTIVITY_GRAPHICS, ACTIVITY_NVLINK_RX, activity)},
+};
+
+/* Wanting any field from `first` to `last` means reading `needed` too. In order of dependence. */
+static const struct {
+    enum field_id first, last, needed;
+} dependencies[] = {
+    {F_NVLINK_UP, F_NVLINK_UP, F_LINK_STATE},
+    {F_LINK_PEER_TRAFFIC, F_LINK_REMOTE_LINK, F_LINK_STATE},
+    {F_LINK_TX_RATE, F_LINK_RX_RATE, F_LINK_TX_BYTES},
+    {F_LINK_TX_RATE, F_LINK_RX_RATE, F_LINK_RX_BYTES},
+    {F_LINK_INDEX, F_LINK_RX_RATE, F_NVLINK_COUNT},
+    {F_C2C_INDEX, F_C2C_REPLAY_RUNS, F_C2C_COUNT},
+    {F_MIG_INDEX, F_MIG_MEMORY_FREE, F_MIG_COUNT},
+    {F_PID, F_PROCESS_USER, F_PROCESS_COUNT},
+    {F_EVENT_IDLE, F_EVENT_SYNC_BOOST, F_EVENTS_SUPPORTED},
+    {F_CUDA_ORDINAL, F_CUDA_ORDINAL, F_BUS_ID},
+    {F_PCIE_GEN_HOST_MAX, F_PCIE_GEN_HOST_MAX, F_BUS_ID},
+    {F_PCIE_GEN_HOST_MAX, F_PCIE_GEN_HOST_MAX, F_VIRTUALIZATION},
+};
+
+/* clang-format on */
+
+_Static_assert(COUNT_OF(readers) <= MAX_READERS, "raise MAX_READERS");
+
+static bool is_needed(const struct reader *reader, const struct field_set *wanted)
+{
+    if (reader->read != read_batched)
+        return field_set_has_any(wanted, reader->first, reader->last);
+    for (size_t i = 0; i < COUNT_OF(batched); i++) {
+        if (field_set_has(wanted, batched[i].field))
+            return true;
+    }
+    return false;
+}
+
+void nvml_make_plan(struct nvml_plan *plan, const struct field_set *wanted)
+{
+    plan->wanted = *wanted;
+    for (size_t i = 0; i < COUNT_OF(dependencies); i++) {
+        if (field_set_has_any(&plan->wanted, dependencies[i].first, dependencies[i].last))
+            field_set_add(&plan->wanted, dependencies[i].needed);
+    }
+    plan->reader_count = 0;
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        if (is_needed(&readers[i], &plan->wanted))
+            plan->readers[plan->reader_count++] = &readers[i];
+    }
+    plan->has_rates = field_set_has_any(wanted, F_ACTIVITY_GRAPHICS, F_ACTIVITY_NVLINK_RX) ||
+                      field_set_has_any(wanted, F_LINK_TX_RATE, F_LINK_RX_RATE);
+}
+
+unsigned nvml_identity_readers(const struct nvml_plan *plan)
+{
+    unsigned count = 0;
+    while (count < plan->reader_count && plan->readers[count] < readers + IDENTITY_READERS)
+        count++;
+    return count;
+}

@@ -1,0 +1,22 @@
+/* A request, with the plan that serves it worked out beforehand. */
+#ifndef GPUVET_READ_REQUEST_H
+#define GPUVET_READ_REQUEST_H
+
+#include "nvml/driver.h"
+
+struct gpuvet_request {
+    uint64_t serial; /* Unique in the process, and new after each change. */
+    struct field_set named;
+    uint16_t order[FIELD_COUNT];
+    size_t field_count;
+
+    struct nvml_plan plan;
+    bool procfs_may_do;
+
+    unsigned *gpus; /* NULL for all. */
+    size_t gpu_count;
+    double reading_timeout; /* Seconds; both are 0 or neither is. */
+    double starting_timeout;
+};
+
+#endif

@@ -1,0 +1,184 @@
+/* Contexts, and the sessions behind them. */
+#include "read/session.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/files.h"
+#include "host/host.h"
+#include "model/error.h"
+
+struct gpuvet_context {
+    _Atomic(struct session *) session;
+};
+
+static atomic_uint fork_count;
+
+static void count_fork(void)
+{
+    fork_count++;
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+static void free_driver(struct session *session)
+{
+    for (size_t i = 0; session->devices && i < nvml_gpu_count(session->nvml); i++)
+        nvml_gpu_free(session->devices[i].gpu);
+    free(session->devices);
+    nvml_free(session->nvml);
+    session->devices = NULL;
+    session->nvml = NULL;
+}
+
+void session_hold(struct session *session)
+{
+    session->references++;
+}
+
+void session_release(struct session *session)
+{
+    /* What was inherited through a fork is the parent's to shut down. */
+    if (!session || session->fork_count != fork_count || --session->references > 0)
+        return;
+    free_driver(session);
+    free(session->root);
+    free(session->library_path);
+    free(session);
+}
+
+static struct session *session_new(const char *root, const char *library_path)
+{
+    struct session *session = calloc(1, sizeof *session);
+    if (!session)
+        return NULL;
+    pthread_mutex_init(&session->lock, NULL);
+    static atomic_uint_fast64_t last_serial;
+    session->serial = ++last_serial;
+    session->references = 1;
+    session->fork_count = fork_count;
+    session->root = strdup(root);
+    session->library_path = library_path ? strdup(library_path) : NULL;
+    if (session->root && (session->library_path || !library_path))
+        return session;
+    session_release(session);
+    return NULL;
+}
+
+struct session *context_session(gpuvet_context *context)
+{
+    struct session *session = context->session;
+    if (session->fork_count == fork_count)
+        return session;
+    struct session *fresh = session_new(session->root, session->library_path);
+    if (!fresh)
+        return NULL;
+    fresh->previous = session;
+    if (!atomic_compare_exchange_strong(&context->session, &session, fresh))
+        session_release(fresh);
+    return context->session;
+}
+
+gpuvet_status gpuvet_context_new(const char *sysroot, const char *nvml_library,
+                                 gpuvet_context **context)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+
+    *context = NULL;
+    const char *root = sysroot && strcmp(sysroot, "/") != 0 ? sysroot : "";
+    if (*root && !host_access(root, X_OK, "/."))
+        return fail(GPUVET_ERROR_ARGUMENT,
+                    "cannot use %s as the root: %s; give the folder that holds proc and sys", root,
+                    strerror(errno));
+    struct session *session = session_new(root, nvml_library);
+    *context = session ? malloc(sizeof **context) : NULL;
+    if (!*context) {
+        session_release(session);
+        return fail_no_memory();
+    }
+    atomic_init(&(*context)->session, session);
+    return GPUVET_OK;
+}
+
+void gpuvet_context_free(gpuvet_context *context)
+{
+    if (context)
+        session_release(context->session);
+    free(context);
+}
+
+bool gpuvet_driver_available(const gpuvet_context *context)
+{
+    const struct session *session = context ? context->session : NULL;
+    const char *root = session ? session->root : "";
+    char version[VERSION_SIZE];
+    /* WSL has no kernel module of NVIDIA's, only a way through to the Windows driver. */
+    if (!host_driver_version(root, version) && !host_access(root, F_OK, "/dev/dxg"))
+        return false;
+    struct nvml_failure failure;
+    struct nvml *nvml = nvml_load(session ? session->library_path : NULL, &failure);
+    bool available = nvml != NULL;
+    nvml_free(nvml);
+    return available;
+}
+
+static bool make_devices(struct session *session)
+{
+    unsigned count = nvml_gpu_count(session->nvml);
+    session->devices = calloc(count + 1, sizeof *session->devices);
+    for (unsigned i = 0; session->devices && i < count; i++) {
+        pthread_mutex_init(&session->devices[i].lock, NULL);
+        session->devices[i].gpu = nvml_gpu_new(session->nvml, i);
+        if (!session->devices[i].gpu)
+            return false;
+    }
+    return session->devices != NULL;
+}
+
+static void start_locked(struct session *session, gpuvet_part *node)
+{
+    struct nvml_failure failure;
+    if (!session->nvml)
+        session->nvml = nvml_load(session->library_path, &failure);
+    if (session->nvml && nvml_start(session->nvml, &failure) && make_devices(session)) {
+        session->started = true;
+        return;
+    }
+    if (failure.state == DRIVER_RUNNING)
+        part_note_no_memory(node);
+    else
+        diagnose_start(session->root, session->nvml ? nvml_library_version(session->nvml) : "",
+                       &failure, node);
+    free_driver(session);
+}
+
+void session_start(struct session *session, gpuvet_part *node)
+{
+    pthread_mutex_lock(&session->lock);
+    if (!session->started)
+        start_locked(session, node);
+    pthread_mutex_unlock(&session->lock);
+}
+
+void session_list_gpus(struct session *session, gpuvet_part *node)
+{
+    /* NVML would refuse to start if its version were not the kernel module's. */
+    char library_version[VERSION_SIZE] = "";
+    struct nvml_failure failure;
+    pthread_mutex_lock(&session->lock);
+    if (!session->nvml)
+        session->nvml = nvml_load(session->library_path, &failure);
+    if (session->nvml)
+        snprintf(library_version, sizeof library_version, "%s",
+                 nvml_library_version(session->nvml));
+    pthread_mutex_unlock(&session->lock);
+
+    if (!host_list_gpus(session->root, library_version, node))
+        part_clear(node);
+}

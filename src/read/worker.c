@@ -1,0 +1,154 @@
+#include "read/worker.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#include "model/clock.h"
+
+struct worker {
+    job_function *run;
+    struct job job;
+    struct nvml_plan plan;
+    pthread_t thread;
+
+    pthread_mutex_t lock; /* Guards the rest, and job.stuck. */
+    pthread_cond_t finished;
+    gpuvet_part *checkpoint;
+    double readings_began;
+    bool done;
+    bool abandoned;
+};
+
+static void worker_free(struct worker *worker)
+{
+    part_free(worker->job.part);
+    part_free(worker->checkpoint);
+    session_release(worker->job.session);
+    pthread_cond_destroy(&worker->finished);
+    pthread_mutex_destroy(&worker->lock);
+    free(worker);
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    worker->run(&worker->job);
+
+    pthread_mutex_lock(&worker->lock);
+    worker->done = true;
+    bool abandoned = worker->abandoned;
+    pthread_mutex_unlock(&worker->lock);
+    if (abandoned) {
+        --*worker->job.stuck;
+        worker_free(worker);
+    } else {
+        pthread_cond_signal(&worker->finished); /* It is joined before it is freed. */
+    }
+    return NULL;
+}
+
+/* The application's signal handlers do not expect to run on threads that it never made. */
+static bool create_without_signals(struct worker *worker)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&worker->thread, NULL, work, worker);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error == 0;
+}
+
+struct worker *worker_start(job_function *run, const struct job *job)
+{
+    struct worker *worker = job->part ? calloc(1, sizeof *worker) : NULL;
+    if (!worker) {
+        part_free(job->part);
+        return NULL;
+    }
+    worker->run = run;
+    worker->plan = *job->plan;
+    worker->job = *job;
+    worker->job.plan = &worker->plan;
+    worker->job.worker = worker;
+    session_hold(job->session);
+
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&worker->finished, &attributes);
+    pthread_condattr_destroy(&attributes);
+    pthread_mutex_init(&worker->lock, NULL);
+
+    if (create_without_signals(worker))
+        return worker;
+    worker_free(worker);
+    return NULL;
+}
+
+bool worker_wait(struct worker *worker, double deadline)
+{
+    struct timespec until = to_timespec(deadline);
+    pthread_mutex_lock(&worker->lock);
+    while (!worker->done && pthread_cond_timedwait(&worker->finished, &worker->lock, &until) == 0)
+        continue;
+    bool done = worker->done;
+    pthread_mutex_unlock(&worker->lock);
+    return done;
+}
+
+double worker_readings_began(struct worker *worker)
+{
+    pthread_mutex_lock(&worker->lock);
+    double time = worker->readings_began;
+    pthread_mutex_unlock(&worker->lock);
+    return time;
+}
+
+gpuvet_part *worker_finish(struct worker *worker, bool *done)
+{
+    pthread_t thread = worker->thread;
+    pthread_mutex_lock(&worker->lock);
+    *done = worker->done;
+    gpuvet_part **source = *done ? &worker->job.part : &worker->checkpoint;
+    gpuvet_part *part = *source;
+    *source = NULL;
+    if (!*done) {
+        worker->abandoned = true;
+        ++*worker->job.stuck;
+    }
+    pthread_mutex_unlock(&worker->lock);
+
+    if (*done) {
+        pthread_join(thread, NULL);
+        worker_free(worker);
+    } else {
+        pthread_detach(thread);
+    }
+    return part;
+}
+
+void job_begin_readings(struct job *job)
+{
+    if (!job->worker)
+        return;
+    pthread_mutex_lock(&job->worker->lock);
+    job->worker->readings_began = monotonic_now();
+    pthread_mutex_unlock(&job->worker->lock);
+}
+
+bool job_checkpoint(struct job *job, atomic_int *stuck)
+{
+    struct worker *worker = job->worker;
+    if (!worker)
+        return true;
+    gpuvet_part *copy = part_clone(job->part);
+    pthread_mutex_lock(&worker->lock);
+    bool wanted = !worker->abandoned;
+    if (wanted)
+        job->stuck = stuck;
+    part_free(worker->checkpoint);
+    worker->checkpoint = copy;
+    pthread_mutex_unlock(&worker->lock);
+    return wanted && *stuck == 0;
+}
