@@ -75,7 +75,8 @@ static enum driver_state identify(struct nvml *nvml, struct nvml_failure *failur
     char path[PATH_MAX];
     if (dlinfo(nvml->handle, RTLD_DI_LINKMAP, &map) != 0 || !realpath(map->l_name, path))
         strcpy(path, SONAME); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy) */
-    if (!nvml->Init_v2) {
+    nvml->SystemGetNVMLVersion = dlsym(nvml->handle, "nvmlSystemGetNVMLVersion");
+    if (!dlsym(nvml->handle, "nvmlInit_v2")) {
         snprintf(failure->detail, sizeof failure->detail, "%.200s is not NVML", path);
         return DRIVER_NO_LIBRARY;
     }
@@ -100,10 +101,8 @@ struct nvml *nvml_load(const char *path, struct nvml_failure *failure)
         return NULL;
     nvml->handle = path ? open_library(path, failure) : find_library(failure);
     failure->state = DRIVER_NO_LIBRARY;
-    if (nvml->handle) {
-        bind_functions(nvml);
+    if (nvml->handle)
         failure->state = identify(nvml, failure);
-    }
     if (failure->state == DRIVER_RUNNING)
         return nvml;
     nvml_free(nvml);
@@ -124,7 +123,7 @@ static int advise_huge_pages(struct dl_phdr_info *object, size_t size, void *lin
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         uintptr_t base = object->dlpi_addr + segment->p_vaddr;
         uintptr_t start = (base + segment->p_filesz + page - 1) / page * page;
-        uintptr_t end = (base + segment->p_memsz) / page * page;
+        uintptr_t end = (base + segment->p_memsz + page - 1) / page * page;
         if (segment->p_type == PT_LOAD && start < end)
             madvise((void *)start, end - start, MADV_HUGEPAGE); /* NOLINT(*-int-to-ptr) */
     }
@@ -169,6 +168,7 @@ bool nvml_start(struct nvml *nvml, struct nvml_failure *failure)
     if (dlinfo(nvml->handle, RTLD_DI_LINKMAP, &map) == 0)
         dl_iterate_phdr(advise_huge_pages, map);
 
+    bind_functions(nvml);
     nv_return code = nvml->Init_v2();
     nvml->started = code == NV_SUCCESS;
     if (code == NV_SUCCESS)
