@@ -9,8 +9,9 @@
 #include "nvml/abi.h"
 
 static struct {
-#define FUNCTION(name, ...) nv_return (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) \
-                                                             */
+#define FUNCTION(name, ...)                                               \
+    nv_return (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) \
+                                     */
 #include "nvml/functions.def"
 #undef FUNCTION
 } bare;

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,8 +92,19 @@ static _Noreturn void serve(struct source *source, int socket)
     _exit(0);
 }
 
+/* Waking other CPUs for the child and its worker would add a fifth to a reading of procfs. */
+static void stay_on_this_cpu(void)
+{
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET((unsigned)sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
+}
+
 static bool start(struct source *source)
 {
+    if (source->brief)
+        stay_on_this_cpu();
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
         return false;

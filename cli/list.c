@@ -36,7 +36,11 @@ static int show(const struct options *options, const gpuvet_part *node)
 
 static int run(struct options *options)
 {
-    return show_once(options, "name,uuid,pci.bus_id,minor_number,mig.profile,mig.uuid", show);
+    struct source source;
+    int status =
+        source_open(&source, options, "name,uuid,pci.bus_id,minor_number,mig.profile,mig.uuid");
+    source.brief = true;
+    return source_show_and_close(&source, status, show);
 }
 
 const struct command list_command = {

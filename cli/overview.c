@@ -82,19 +82,11 @@ static void fill_links(const gpuvet_part *gpu, struct cell *cell)
         cell->reason = GPUVET_UNSUPPORTED;
 }
 
-/* A GPU that cannot be read says why once, not in every column. */
-static void blank_if_silent(const gpuvet_part *gpu, struct cell *cell)
-{
-    if (cell->reason != GPUVET_PRESENT &&
-        cell->reason == gpuvet_get_reason(gpu, field_named("reachable")))
-        cell->reason = GPUVET_NOT_APPLICABLE;
-}
-
 static const struct part_column gpu_columns[] = {
     {{NULL, "GPU"}, "index"},
     {{NULL, "Load"}, "utilization.gpu", fill_load},
     {{NULL, "Memory"}, "memory.used", fill_memory},
-    {{NULL, "Temp"}, "temperature.gpu", blank_if_silent},
+    {{NULL, "Temp"}, "temperature.gpu"},
     {{NULL, "Power"}, "power.draw", fill_power},
     {{NULL, "NVLink", COLUMN_OPTIONAL}, "nvlink.count", fill_links},
 };
@@ -244,15 +236,11 @@ static void print_processes(const gpuvet_part *node, struct part_rows gpus, size
         qsort(processes.parts, count, sizeof(gpuvet_part *), by_memory);
         processes.count = MAX_PROCESS_ROWS;
     }
-    size_t listed = 0;
-    for (size_t i = 0; i < gpus.count; i++)
-        listed += has_value(gpus.parts[i], "process.count");
     putchar('\n');
     if (count)
         render_processes((struct table){.width = width}, FORMAT_TABLE, processes);
-    else if (listed)
-        puts(listed == gpus.count ? "No processes."
-                                  : "No processes on the GPUs that could list them.");
+    else
+        print_no_processes(node);
     if (count > processes.count)
         printf("These are the largest of %zu processes; 'gpuvet ps' lists them all.\n", count);
     print_notes("Unknown", gpus, describe_unlisted, width);

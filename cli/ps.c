@@ -1,5 +1,6 @@
 /* gpuvet ps */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "source.h"
@@ -41,10 +42,26 @@ void render_processes(struct table style, enum format format, struct part_rows p
     render_parts(style, format, columns, COUNT_OF(columns), processes);
 }
 
+void print_no_processes(const gpuvet_part *node)
+{
+    size_t count = gpuvet_part_count(node, GPUVET_SCOPE_GPU);
+    size_t listed = 0;
+    for (size_t i = 0; i < count; i++)
+        listed += has_value(gpuvet_part_child(node, GPUVET_SCOPE_GPU, i), "process.count");
+    if (listed)
+        puts(listed == count ? "No processes." : "No processes on the GPUs that could list them.");
+}
+
 static int show(const struct options *options, const gpuvet_part *node)
 {
     struct part_rows processes = collect_parts(node, GPUVET_SCOPE_PROCESS);
-    render_processes(table_style(options, node), options->format, processes);
+    struct table style = table_style(options, node);
+    if (processes.count || options->format != FORMAT_TABLE) {
+        render_processes(style, options->format, processes);
+    } else if (!style.no_header) {
+        print_simulated_notice(style.simulated);
+        print_no_processes(node);
+    }
     free(processes.parts);
     return report_unlisted(node, GPUVET_SCOPE_PROCESS);
 }
@@ -57,8 +74,8 @@ static int run(struct options *options)
 const struct command ps_command = {
     .name = "ps",
     .summary = "List the processes that use the GPUs",
-    .examples = "Type is C for compute, G for graphics and M for an MPS client. GI and CI are the\n"
-                "MIG GPU instance and compute instance.\n\n"
+    .examples = "Type is C for compute, G for graphics and M for an MPS client. GI and CI are\n"
+                "the MIG GPU instance and compute instance.\n\n"
                 "Examples:\n"
                 "  gpuvet ps\n"
                 "  gpuvet ps -i 0 --json\n",

@@ -108,14 +108,13 @@ static int run(struct options *options)
 const struct command query_command = {
     .name = "query",
     .summary = "Show the fields that you name, once or in a loop",
-    .examples =
-        "There is a row for each GPU, or for each link, MIG instance or process if you name\n"
-        "one of their fields. 'gpuvet fields' lists the fields.\n\n"
-        "Examples:\n"
-        "  gpuvet query -o index,memory.used,power.draw\n"
-        "  gpuvet query -o 'index,activity.*' --json\n"
-        "  gpuvet query -o index,mig.uuid,mig.profile\n"
-        "  gpuvet query -o timestamp,index,temperature.gpu --format csv --loop 1\n",
+    .examples = "There is a row for each GPU, or for each link, MIG instance or process if you\n"
+                "name one of their fields. 'gpuvet fields' lists the fields.\n\n"
+                "Examples:\n"
+                "  gpuvet query -o index,memory.used,power.draw\n"
+                "  gpuvet query -o 'index,activity.*' --json\n"
+                "  gpuvet query -o index,mig.uuid,mig.profile\n"
+                "  gpuvet query -o timestamp,index,temperature.gpu --format csv --loop 1\n",
     .options = SOURCE_OPTIONS | FORMAT_OPTIONS | OPTION(FIELDS) | OPTION(LOOP) | OPTION(COUNT),
     .run = run,
 };

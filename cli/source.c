@@ -127,14 +127,18 @@ int source_read(struct source *source, const gpuvet_part **node)
     return complain(EXIT_UNKNOWN, "%s", problem);
 }
 
+int source_show_and_close(struct source *source, int status, show_function *show)
+{
+    const gpuvet_part *node = NULL;
+    if (status == EXIT_DONE)
+        status = source_read(source, &node);
+    int shown = node ? show(source->options, node) : EXIT_DONE;
+    source_close(source);
+    return shown != EXIT_DONE ? shown : status;
+}
+
 int show_once(const struct options *options, const char *fields, show_function *show)
 {
     struct source source;
-    const gpuvet_part *node = NULL;
-    int status = source_open(&source, options, fields);
-    if (status == EXIT_DONE)
-        status = source_read(&source, &node);
-    int shown = node ? show(options, node) : EXIT_DONE;
-    source_close(&source);
-    return shown != EXIT_DONE ? shown : status;
+    return source_show_and_close(&source, source_open(&source, options, fields), show);
 }

@@ -16,6 +16,7 @@ struct source {
     const struct options *options;
     gpuvet_request *request;
     bool like_smi; /* Match --gpu as nvidia-smi does: exactly, passing over what is not there. */
+    bool brief;    /* Only names are read, which is no work for more than one CPU. */
     bool once;     /* No second reading will be asked for. */
 
     gpuvet_snapshot *snapshot;
@@ -42,6 +43,9 @@ int source_read(struct source *source, const gpuvet_part **node);
 /* Opens, reads once, calls `show`, and closes. Returns the exit status. */
 typedef int show_function(const struct options *options, const gpuvet_part *node);
 int show_once(const struct options *options, const char *fields, show_function *show);
+
+/* The same for a source that is open, or that failed to open with `status`. */
+int source_show_and_close(struct source *source, int status, show_function *show);
 
 /* loop.c */
 

@@ -8,6 +8,9 @@
 
 void render_processes(struct table style, enum format format, struct part_rows processes);
 
+/* Says so, but only of the GPUs that could list theirs. */
+void print_no_processes(const gpuvet_part *node);
+
 /* Describes a GPU's place in the fabric in one line. False if it has no fabric. */
 bool describe_fabric(const gpuvet_part *gpu, struct cell *cell);
 

@@ -166,6 +166,7 @@ static int run_call(const struct smi_call *call, const struct options *options)
     struct source source;
     int status = source_open(&source, options, always[call->mode]);
     source.like_smi = true;
+    source.brief = call->mode == SMI_LIST;
     for (size_t i = 0; i < call->column_count && status == EXIT_DONE; i++)
         gpuvet_request_add_field(source.request, call->columns[i].field);
     for (struct loop loop = {.interval = call->interval};

@@ -21,27 +21,10 @@ nv_return read_inforom_validity(const struct reading *reading, const struct read
     return code == NV_ERROR_CORRUPTED_INFOROM ? NV_SUCCESS : code;
 }
 
-static nv_return get_pci_without_class(const struct reading *reading, struct nv_pci_with_class *pci)
-{
-    struct nv_pci old = {0};
-    nv_return code = DEVICE_CALL(reading, DeviceGetPciInfo_v3, &old);
-    *pci = (struct nv_pci_with_class){.domain = old.domain,
-                                      .bus = old.bus,
-                                      .device = old.device,
-                                      .device_id = old.device_id,
-                                      .subsystem_id = old.subsystem_id,
-                                      .base_class = UINT32_MAX,
-                                      .sub_class = UINT32_MAX};
-    memcpy(pci->bus_id, old.bus_id, sizeof pci->bus_id);
-    return code;
-}
-
 nv_return read_pci(const struct reading *reading, const struct reader *reader)
 {
-    struct nv_pci_with_class pci = {.version = NV_VERSION_OF(pci, 1)};
-    nv_return code = DEVICE_CALL(reading, DeviceGetPciInfoExt, &pci);
-    if (is_too_new(code))
-        code = get_pci_without_class(reading, &pci);
+    struct nv_pci pci = {0};
+    nv_return code = DEVICE_CALL(reading, DeviceGetPciInfo_v3, &pci);
 
     /* Only the text has the function, which is not 0 for a virtual function. */
     bus_address address;
@@ -57,8 +40,16 @@ nv_return read_pci(const struct reading *reading, const struct reader *reader)
     part_set_uint(gpu, F_PCI_DEVICE, pci.device);
     store_u32(gpu, F_PCI_DEVICE_ID, pci.device_id);
     store_u32(gpu, F_PCI_SUBSYSTEM_ID, pci.subsystem_id);
-    store_u32(gpu, F_PCI_BASE_CLASS, pci.base_class);
-    store_u32(gpu, F_PCI_SUB_CLASS, pci.sub_class);
+    return code;
+}
+
+/* This call gives the address too, but takes 1.3 ms over it. */
+nv_return read_pci_class(const struct reading *reading, const struct reader *reader)
+{
+    struct nv_pci_with_class pci = {.version = NV_VERSION_OF(pci, 1)};
+    nv_return code = DEVICE_CALL(reading, DeviceGetPciInfoExt, &pci);
+    store_u32(reading->part, reader->first, pci.base_class);
+    store_u32(reading->part, reader->last, pci.sub_class);
     return code;
 }
 

@@ -10,8 +10,9 @@
 
 struct nvml {
     /* NULL where this driver lacks the function. */
-#define FUNCTION(name, ...) nv_return (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) \
-                                                             */
+#define FUNCTION(name, ...)                                               \
+    nv_return (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) \
+                                     */
 #include "nvml/functions.def"
 #undef FUNCTION
     void *handle;

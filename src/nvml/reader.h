@@ -86,8 +86,8 @@ void batch_read(const struct reading *reading, gpuvet_part *const *parts, size_t
 void read_link_count(const struct reading *reading, gpuvet_scope scope, unsigned id);
 
 /* The readers that are too long for readers.c, and what they share. */
-reader_function read_compute_capability, read_inforom_validity, read_pci, read_platform,
-    read_module_id, read_hostname;
+reader_function read_compute_capability, read_inforom_validity, read_pci, read_pci_class,
+    read_platform, read_module_id, read_hostname;
 reader_function read_memory, read_protected_memory, read_ecc_count, read_sram_errors,
     read_retired_pages, read_remapped_rows, read_inactive_rows, read_spare_rows;
 reader_function read_utilization, read_encoder_stats, read_temperature, read_energy,

@@ -148,8 +148,9 @@ static const struct reader readers[] = {
     {ONE(NAME, text), CALL(Name), FIXED},
     {ONE(UUID, text), CALL(UUID), FIXED},
     {ONE(SERIAL, text), CALL(Serial), FIXED},
-    {RANGE(BUS_ID, PCI_SUB_CLASS, pci), FIXED},
+    {RANGE(BUS_ID, PCI_SUBSYSTEM_ID, pci), FIXED},
 
+    {RANGE(PCI_BASE_CLASS, PCI_SUB_CLASS, pci_class), FIXED},
     {ONE(MINOR, number), CALL(MinorNumber), FIXED},
     {ONE(COMPUTE_CAP, compute_capability), FIXED},
     {ONE(VBIOS, text), CALL(VbiosVersion), FIXED},

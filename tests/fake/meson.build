@@ -2,10 +2,10 @@
 fake_options = {
   'dependencies': [
     json_c,
+    nvml_header,
     dependency('threads'),
     meson.get_compiler('c').find_library('dl', required: false),
   ],
-  'include_directories': nvml_include,
   'link_args': ['-Wl,-z,nodelete'],
   'gnu_symbol_visibility': 'default',
   'soversion': '1',

@@ -1,0 +1,82 @@
+import itertools
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from machines import Machine, Node
+
+BUILD = Path(os.environ["GPUVET_BUILD"])
+PROJECT = Path(__file__).parents[2]
+PROGRAM = BUILD / "gpuvet"
+ENVIRONMENT = {
+    name: value for name, value in os.environ.items() if not name.startswith(("CUDA_", "LC_"))
+} | {"LANG": "C.UTF-8", "TZ": "UTC"}
+
+
+class Result:
+    def __init__(self, done):
+        self.status = done.returncode
+        self.out = done.stdout.decode()  # Strictly: all output must be UTF-8.
+        self.err = done.stderr.decode()
+        self.lines = self.out.splitlines()
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def column(self, key):
+        return [row[key] for row in self.json]
+
+
+@pytest.fixture
+def install(tmp_path):
+    folders = (tmp_path / f"node{number}" for number in itertools.count())
+    return lambda machine: machine.install(next(folders), BUILD / "tests/fake")
+
+
+@pytest.fixture
+def command(install):
+    """The command line and environment for words among which a machine stands for its options."""
+
+    def build(*words):
+        line, environment = [PROGRAM], dict(ENVIRONMENT)
+        for word in words:
+            node = install(word) if isinstance(word, Machine) else word
+            if isinstance(node, Node):
+                line += node.args
+                environment |= node.env
+            else:
+                line += word.split() if isinstance(word, str) else [word]
+        return line, environment
+
+    return build
+
+
+@pytest.fixture
+def gpuvet(command):
+    """Runs the program and expects an exit status. A string is split into words; bytes are not."""
+
+    def run(*words, status=0, stdin=b"", env=None):
+        line, environment = command(*words)
+        environment |= env or {}
+        done = subprocess.run(line, input=stdin, env=environment, capture_output=True, timeout=60)
+        result = Result(done)
+        assert result.status == status, result.out[:2000] + result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def query(gpuvet):
+    return lambda machine, fields, *more: gpuvet("query --json -o", fields, machine, *more).json
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if "GPUVET_CORPUS" not in os.environ:
+        pytest.skip("GPUVET_CORPUS does not name the folder of captures")
+    return Path(os.environ["GPUVET_CORPUS"])

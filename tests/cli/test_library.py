@@ -1,0 +1,86 @@
+"""The library as its users get it: the unit programs, the header, the exports and the examples."""
+
+import re
+import subprocess
+
+import pytest
+from conftest import BUILD, ENVIRONMENT, PROGRAM, PROJECT
+
+import machines
+
+HEADER = PROJECT / "include/gpuvet.h"
+LIBRARY = BUILD / "src/libgpuvet.so"
+
+
+def output(*line, **options):
+    done = subprocess.run(line, capture_output=True, text=True, timeout=120, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def is_sanitized():
+    return "san.so" in output("readelf", "-d", PROGRAM)
+
+
+@pytest.mark.parametrize("name", ["model", "context"])
+def test_unit_program(install, name):
+    hanging = machines.a100_pcie()
+    hanging.gpus[1]["PowerUsage"] = {"delay": 1.5, "value": 1000}
+    changing = machines.mig()
+    changing.gpus[0]["Temperature/0"] = {"sequence": [40, {"error": 15}, 42]}
+    described = [machines.hgx_h100(), hanging, changing]
+    for machine in described:
+        machine.log_calls = False
+    paths = [path for node in map(install, described) for path in (node.root, node.library)]
+    environment = ENVIRONMENT | {"TSAN_OPTIONS": "halt_on_error=1 die_after_fork=0"}
+    output(BUILD / f"tests/test_{name}", *paths, env=environment)
+
+
+def test_exactly_the_header_is_exported():
+    code = re.sub(r"/\*.*?\*/", "", HEADER.read_text(), flags=re.DOTALL)
+    symbols = output("nm", "-D", "--defined-only", LIBRARY)
+    exported = set(re.findall(r" [^A] (\w+)@@GPUVET_", symbols))
+    assert exported == set(re.findall(r"\b(gpuvet_\w+)\(", code))
+    assert len(exported) == len(re.findall(r" [^A] ", symbols))
+
+
+def test_the_library_never_prints_exits_or_forks():
+    used = set(re.findall(r" U (\w+)", output("nm", "-D", LIBRARY)))
+    assert "dlopen" in used
+    assert not used & {"stdout", "stderr", "printf", "puts", "exit", "_exit", "abort", "fork"}
+
+
+@pytest.mark.parametrize("language", ["cc -xc -std=c99", "c++ -xc++ -std=c++11"])
+def test_the_header_stands_alone(language):
+    output(*language.split(), "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", HEADER)
+
+
+def test_a_cpp_program_builds_with_pkg_config(install, tmp_path):
+    if is_sanitized():
+        pytest.skip("it would need the sanitizers' flags")
+    output("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "installed")
+    [file] = tmp_path.rglob("gpuvet.pc")
+    found = ENVIRONMENT | {
+        "PKG_CONFIG_PATH": file.parent,
+        "PKG_CONFIG_SYSROOT_DIR": tmp_path / "installed",
+    }
+    flags = output("pkg-config", "--cflags", "--libs", "gpuvet", env=found).split()
+    source = PROJECT / "examples/temperatures.c"
+    output("c++", "-xc++", source, "-o", tmp_path / "example", *flags)
+    node = install(machines.h100_vm())
+    folders = f"{file.parents[1]}:{node.env['LD_LIBRARY_PATH']}"
+    assert output(tmp_path / "example", env={"LD_LIBRARY_PATH": folders}) == "GPU 0: 32 C\n"
+
+
+def test_the_portable_program_needs_only_glibc():
+    if is_sanitized():
+        pytest.skip("this build is not the portable one")
+    needed = set(re.findall(r"NEEDED.*\[(\w+)", output("readelf", "-d", PROGRAM)))
+    assert "libc" in needed
+    assert needed <= {"libc", "libm", "libdl", "libpthread", "ld"}
+
+
+def test_the_program_uses_only_the_public_header():
+    folders = {path.name for path in (PROJECT / "src").iterdir() if path.is_dir()}
+    for source in (PROJECT / "cli").rglob("*.[ch]"):
+        assert not folders & set(re.findall(r'#include "(\w+)/', source.read_text())), source

@@ -1,0 +1,161 @@
+"""Saving a node, and reading it back."""
+
+import json
+import os
+import re
+import resource
+import signal
+import subprocess
+
+import pytest
+from conftest import PROJECT
+
+import machines
+
+SECRET = "hunter2-token"
+
+
+def busy(machine):
+    machine.add_process(0, 4242, 2**30, argv=["python3", "train.py", f"--key={SECRET}"])
+    return machine
+
+
+@pytest.fixture
+def saved(gpuvet):
+    return gpuvet("snapshot", machines.h100_vm()).out
+
+
+def load(gpuvet, text, status=0):
+    data = text if isinstance(text, bytes) else text.encode()
+    return gpuvet("snapshot --from -", stdin=data, status=status)
+
+
+@pytest.mark.parametrize("name", machines.ALL)
+def test_commands_answer_alike_live_and_from_a_file(gpuvet, install, tmp_path, name):
+    machine = busy(machines.ALL[name]())
+    machine.gpus[-1]["FanSpeed"] = {"error": 16}
+    node, file = install(machine), tmp_path / "node.json"
+    gpuvet("snapshot", file, node)
+    assert gpuvet("snapshot --from", file).out == file.read_text()
+    for words in [
+        "list",
+        "--json",
+        "fabric --json",
+        "query -o nvlink.state,nvlink.errors.*,nvlink.remote.*",
+        "query -o ecc.*,clocks*,fan.speed --format csv -i 0",
+        "smi --query-gpu=fan.speed,fabric.state,display_mode,power.draw",
+    ]:
+        assert gpuvet(words, "--from", file).out == gpuvet(words, node).out, words
+
+
+def test_a_released_snapshot_opens_whole(gpuvet):
+    def contains(new, old):
+        if isinstance(old, dict):
+            return all(key in new and contains(new[key], value) for key, value in old.items())
+        if isinstance(old, list):
+            return len(new) == len(old) and all(map(contains, new, old))
+        return new == old
+
+    files = list((PROJECT / "tests/snapshots").glob("*.json"))
+    assert files
+    for file in files:
+        old = json.loads(file.read_text())
+        assert contains(gpuvet("snapshot --from", file).json["node"], old["node"]), file
+
+
+def test_no_arguments_or_environment_are_saved(gpuvet):
+    machine = busy(machines.h100_vm())
+    machine.add_process(0, 5, 1, argv=[f"app {SECRET}"])  # A process that retitled itself.
+    text = gpuvet("snapshot", machine, env={"TOKEN": SECRET}).out
+    assert SECRET[:7] not in text
+    assert "train.py" not in text
+    assert "python3" in gpuvet("ps --from -", stdin=text.encode()).out
+
+
+def test_anonymize_keeps_only_what_is_safe(gpuvet):
+    machine = busy(machines.gb200_tray())
+    plain = gpuvet("snapshot", machine).json["node"]
+    result = gpuvet("snapshot --anonymize", machine)
+    keys = ["uuid", "serial", "fabric.clusterUuid", "platform.chassis_serial_number"]
+    for gpu, shared in zip(plain["gpus"], result.json["node"]["gpus"], strict=True):
+        for key in [*keys, "platform.gpu_fabric_guid"]:
+            assert gpu[key] not in result.out
+            assert re.sub(r"[0-9a-f]", "0", gpu[key]) == re.sub(r"[0-9a-f]", "0", shared[key])
+        assert shared["memory.used"] == gpu["memory.used"]
+    for private in [machine.hostname, "trainer", "python3", "process.uid", "host.kernel"]:
+        assert private not in result.out
+
+
+def test_stand_ins_agree_across_snapshots(gpuvet):
+    def anonymous(machine):
+        return gpuvet("snapshot --anonymize", machine).json["node"]
+
+    first, again, other = (anonymous(machines.gb200_tray(tray=tray)) for tray in (4, 4, 5))
+    assert first["host.name"] == again["host.name"] != other["host.name"]
+    gpus = first["gpus"] + other["gpus"]
+    assert len({gpu["uuid"] for gpu in gpus + again["gpus"]}) == 8
+    assert len({(g["fabric.clusterUuid"], g["platform.chassis_serial_number"]) for g in gpus}) == 1
+    assert set(anonymous(machines.hgx_h100())["gpus"][0]["fabric.clusterUuid"]) == {"0", "-"}
+
+
+def test_files_as_people_save_them(gpuvet, saved):
+    for text in [
+        "\ufeff" + saved.replace("\n", "\r\n"),
+        "\n\n[me@node ~]$ gpuvet snapshot\n" + saved + "[me@node ~]$ ",
+        json.dumps(json.loads(saved), sort_keys=True),
+        saved.replace('"index"', '"added.later": {"a": [1]}, "index"'),
+    ]:
+        assert load(gpuvet, text).out == saved
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda s: s.replace('"version": 1', '"version": 2'), "version 2.*upgrade gpuvet"),
+        (lambda s: s[:900], "cut off at line"),
+        (lambda s: s + s, "second snapshot"),
+        (lambda s: "", "empty"),
+        (lambda s: "hello\n", "not a gpuvet snapshot"),
+        (lambda s: '{"a": 1}', "JSON, but not a gpuvet snapshot"),
+        (lambda s: s.replace('"index": 0', '"index" 0'), r"line \d+ is not valid JSON"),
+        (lambda s: s.replace('"index": 0', '"index": -1'), "'index' should be a whole number"),
+        (lambda s: s.replace('"index": 0,', ""), "'index' should be present"),
+        (lambda s: s.replace("70.22", "NaN"), "'power.draw' should be a number"),
+        (lambda s: s.replace('"memory.used": 0', f'"memory.used": {2**64}'), "'memory.used'"),
+        (lambda s: s.replace('"P0"', '"turbo"'), "unknown value 'turbo'"),
+        (lambda s: s.encode("utf-16"), "UTF-16"),
+        (lambda s: '{"a":' * 1000, "too deep"),
+        (lambda s: '{"a":[' + "{}," * 600_000, "more objects than the limit"),
+        (lambda s: s + " " * 2**26, "limit of 64 MiB"),
+    ],
+)
+def test_bad_files_are_refused_with_the_cause(gpuvet, saved, damage, message):
+    result = load(gpuvet, damage(saved), status=2)
+    assert re.search(message, result.err)
+    assert not result.out
+
+
+def test_a_failure_leaves_the_old_file(gpuvet, command, tmp_path):
+    folder = tmp_path / "saved"
+    folder.mkdir()
+    file = folder / "node.json"
+    file.write_text("old")
+    gpuvet("snapshot", file, "--nvml-library", tmp_path / "absent", status=3)
+
+    def fill_the_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    line, environment = command("snapshot --demo", file)
+    done = subprocess.run(line, env=environment, preexec_fn=fill_the_disk, capture_output=True)
+    assert (done.returncode, b"cannot write" in done.stderr) == (2, True)
+    assert (os.listdir(folder), file.read_text()) == (["node.json"], "old")
+
+
+def test_links_and_permissions_survive(gpuvet, tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    gpuvet("snapshot --demo", tmp_path / "link")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+    assert json.loads((tmp_path / "real").read_text())["node"]["simulated"] == "hgx-h100"

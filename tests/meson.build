@@ -1,0 +1,10 @@
+nvml_header = declare_dependency(compile_args: ['-isystem', get_option('nvml_include')])
+subdir('fake')
+
+cmocka = dependency('cmocka')
+foreach name : ['model', 'context']
+  executable('test_' + name, 'unit/test_' + name + '.c',
+    include_directories: [public_include, private_include],
+    link_with: static_gpuvet,
+    dependencies: [cmocka, threads, dl])
+endforeach
