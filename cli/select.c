@@ -79,8 +79,10 @@ static gpuvet_status select_by_reading(struct source *source, gpuvet_context *co
 
 gpuvet_status select_and_read(struct source *source, gpuvet_context *context)
 {
+    if (!source->options->text[OPTION_GPU])
+        return gpuvet_read(context, source->request, source->snapshot);
     gpuvet_status status;
-    if (!source->options->text[OPTION_GPU] || select_by_index(source)) {
+    if (select_by_index(source)) {
         status = gpuvet_read(context, source->request, source->snapshot);
         if (status != GPUVET_ERROR_NOT_FOUND || !source->like_smi)
             return status;

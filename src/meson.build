@@ -22,6 +22,7 @@ library_sources = files(
   'nvml/fabric.c',
   'nvml/gpu.c',
   'nvml/identity.c',
+  'nvml/installed.c',
   'nvml/library.c',
   'nvml/links.c',
   'nvml/load.c',

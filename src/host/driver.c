@@ -129,11 +129,9 @@ static bool list_gpu(const char *root, bus_address address, unsigned index, gpuv
            part_is(gpu, F_MINOR, index);
 }
 
-bool host_list_gpus(const char *root, const char *library_version, gpuvet_part *node)
+bool host_list_gpus(const char *root, const char *version, gpuvet_part *node)
 {
-    char buffer[VERSION_SIZE];
-    const char *version = host_driver_version(root, buffer);
-    if (!version || strcmp(version, library_version) != 0 || host_control_device_error(root))
+    if (host_control_device_error(root))
         return false;
 
     size_t count;

@@ -27,11 +27,11 @@ int host_control_device_error(const char *root);
 bool host_can_list(const struct field_set *wanted);
 
 /*
- * Fills an empty node with the GPUs as NVML would list them, at a twentieth of the cost. Returns
+ * Fills an empty node with the GPUs as NVML of this version would list them, far sooner. Returns
  * false, leaving it half filled, at any sign that NVML might answer otherwise. It can hang when
  * the driver does.
  */
-bool host_list_gpus(const char *root, const char *library_version, gpuvet_part *node);
+bool host_list_gpus(const char *root, const char *version, gpuvet_part *node);
 
 /* Finds the bus id of GPUs that could not tell it themselves. It does not enter the driver. */
 void host_locate_silent_gpus(const char *root, gpuvet_part *node);

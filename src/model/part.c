@@ -181,21 +181,20 @@ void part_set_format(gpuvet_part *part, enum field_id id, const char *format, ..
 bool part_set_parsed(gpuvet_part *part, enum field_id id, const char *text)
 {
     const gpuvet_field *field = &field_table[id];
-    uint64_t whole;
-    double real;
-    if (field->type == GPUVET_TYPE_TEXT)
+    struct value value = {.collected = true};
+    if (field->type == GPUVET_TYPE_TEXT) {
         part_set_text(part, id, text);
-    else if (field->type == GPUVET_TYPE_REAL && text_to_real(text, &real))
-        part_set_real(part, id, real);
-    else if (field->type == GPUVET_TYPE_REAL)
-        return false;
-    else if (field->type == GPUVET_TYPE_INT && *text == '-' && text_to_uint(text + 1, &whole))
-        part_set_uint(part, id, 0 - whole);
-    else if (field_parse_choice(field, text, &whole) || text_to_uint(text, &whole))
-        part_set_uint(part, id, whole);
-    else
-        return false;
-    return true;
+        return true;
+    }
+    bool negative = field->type == GPUVET_TYPE_INT && *text == '-';
+    bool parsed = field->type == GPUVET_TYPE_REAL ? text_to_real(text, &value.real)
+                                                  : field_parse_choice(field, text, &value.uint) ||
+                                                        text_to_uint(text + negative, &value.uint);
+    if (negative)
+        value.uint = 0 - value.uint;
+    if (parsed)
+        part->values[id - part->first] = value;
+    return parsed;
 }
 
 void part_copy(gpuvet_part *to, enum field_id to_id, const gpuvet_part *from, enum field_id from_id)

@@ -22,6 +22,9 @@ struct nvml_failure {
  */
 struct nvml *nvml_load(const char *path, struct nvml_failure *failure);
 
+/* Whether the library that nvml_load() would find is of this release. False if in doubt. */
+bool nvml_is_surely_version(const char *path, const char *version);
+
 bool nvml_start(struct nvml *nvml, struct nvml_failure *failure);
 
 /* Shuts NVML down if it was started. Free its GPUs first. */

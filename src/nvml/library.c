@@ -12,8 +12,6 @@
 
 #include "nvml/reader.h"
 
-#define SONAME "libnvidia-ml.so.1"
-
 #if defined(__aarch64__)
 #define MULTIARCH "aarch64-linux-gnu"
 #else

@@ -5,6 +5,8 @@
 #include "nvml/abi.h"
 #include "nvml/driver.h"
 
+#define SONAME "libnvidia-ml.so.1"
+
 /* Orders driver releases: RELEASE(580, 82) stands for 580.82. */
 #define RELEASE(branch, minor) ((branch) * 1000U + (minor))
 

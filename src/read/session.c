@@ -166,19 +166,25 @@ void session_start(struct session *session, gpuvet_part *node)
     pthread_mutex_unlock(&session->lock);
 }
 
-void session_list_gpus(struct session *session, gpuvet_part *node)
+static bool library_has_version(struct session *session, const char *version)
 {
-    /* NVML would refuse to start if its version were not the kernel module's. */
-    char library_version[VERSION_SIZE] = "";
+    if (nvml_is_surely_version(session->library_path, version))
+        return true;
     struct nvml_failure failure;
     pthread_mutex_lock(&session->lock);
     if (!session->nvml)
         session->nvml = nvml_load(session->library_path, &failure);
-    if (session->nvml)
-        snprintf(library_version, sizeof library_version, "%s",
-                 nvml_library_version(session->nvml));
+    bool same = session->nvml && strcmp(nvml_library_version(session->nvml), version) == 0;
     pthread_mutex_unlock(&session->lock);
+    return same;
+}
 
-    if (!host_list_gpus(session->root, library_version, node))
+void session_list_gpus(struct session *session, gpuvet_part *node)
+{
+    /* NVML would refuse to start if its version were not the kernel module's. */
+    char buffer[VERSION_SIZE];
+    const char *version = host_driver_version(session->root, buffer);
+    if (!version || !library_has_version(session, version) ||
+        !host_list_gpus(session->root, version, node))
         part_clear(node);
 }

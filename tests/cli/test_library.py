@@ -4,9 +4,9 @@ import re
 import subprocess
 
 import pytest
-from conftest import BUILD, ENVIRONMENT, PROGRAM, PROJECT
 
 import machines
+from conftest import BUILD, ENVIRONMENT, PROGRAM, PROJECT
 
 HEADER = PROJECT / "include/gpuvet.h"
 LIBRARY = BUILD / "src/libgpuvet.so"

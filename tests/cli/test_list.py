@@ -1,5 +1,7 @@
 """Listing GPUs, with and without NVML, and choosing among them."""
 
+from pathlib import Path
+
 import pytest
 
 import machines
@@ -18,6 +20,18 @@ def test_procfs_gives_what_nvml_gives(gpuvet, install, name):
     assert gpuvet("list --json", quick).json == gpuvet("list --json", slow).json
     assert started_nvml(slow)
     assert not started_nvml(quick)
+
+
+@pytest.mark.parametrize(("library", "status"), [("580.178.04", 0), ("590.48.01", 3)])
+def test_a_versioned_file_name_spares_loading_the_library(gpuvet, install, library, status):
+    machine = machines.h100_vm(driver=library)
+    machine.kernel_version = "580.178.04"
+    node = install(machine)
+    path = Path(node.library)
+    path.symlink_to(path.rename(path.with_suffix(f".{library}")))
+    gpuvet("list", node, status=status)
+    gpuvet("list --sysroot", Path(node.root), env=node.env, status=status)
+    assert bool(node.calls()) == bool(status)
 
 
 def information(machine, old, new):

@@ -8,9 +8,9 @@ import signal
 import subprocess
 
 import pytest
-from conftest import PROJECT
 
 import machines
+from conftest import PROJECT
 
 SECRET = "hunter2-token"
 
