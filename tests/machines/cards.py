@@ -233,6 +233,33 @@ def v100():
     }
 
 
+def _variant(card, name, device, subsystem_device, capability):
+    """Another model as far as topology can tell. Its sensors and limits stay those of `card`."""
+    return card | {
+        "Name": name,
+        "PciInfo": [None, device << 16 | 0x10DE, subsystem_device << 16 | 0x10DE, 0x0302],
+        "CudaComputeCapability": list(capability),
+    }
+
+
+def a100_sxm():
+    card = _variant(a100_pcie(), "NVIDIA A100-SXM4-40GB", 0x20B0, 0x134F, (8, 0))
+    return card | memory(40960, 634)
+
+
+def a10g():
+    card = _variant(a100_pcie(), "NVIDIA A10G", 0x2237, 0x152F, (8, 6))
+    return card | memory(23028, 512) | dict.fromkeys(["MigMode", "MaxMigDeviceCount", "mig"])
+
+
+def v100_sxm3():
+    return _variant(v100(), "Tesla V100-SXM3-32GB-H", 0x1DB8, 0x131D, (7, 0))
+
+
+def p100():
+    return _variant(v100(), "Tesla P100-SXM2-16GB", 0x15F9, 0x116B, (6, 0)) | memory(16384, 108)
+
+
 def rtx4080():
     name, inforom = "NVIDIA GeForce RTX 4080 SUPER", ("G002.0000.00.03", "2.0")
     return {

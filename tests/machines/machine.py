@@ -47,7 +47,8 @@ class Gpu(dict):
         device.max_generation = self.fact("GpuMaxPcieLinkGeneration")
         device.width = self.fact("CurrPcieLinkWidth")
         device.max_width = self.fact("MaxPcieLinkWidth")
-        if device.parent:  # Both ends of a link show the same current figures.
+        # Both ends of a link show the same current figures.
+        if device.parent and device.parent.mirrors_gpu:
             device.parent.generation, device.parent.width = device.generation, device.width
 
 
@@ -62,7 +63,10 @@ class Machine:
         self.driver = driver
         self.kernel_version = None  # Of NVIDIA's module, if it is not the library's.
         self.architecture = "x86_64"
+        self.cpu_vendor = "GenuineIntel"
+        self.cpu_family = 6
         self.cpu_model = 143
+        self.cpu_name = "Intel(R) Xeon(R) Processor"
         self.virtual = False
         self.h100_costs = False
         self.log_calls = True
@@ -89,6 +93,13 @@ class Machine:
         answers = identity | answers | {"PciInfo": [nvml_bus_id(bus_id), ids, subsystem, pci_class]}
         self.gpus.append(Gpu(answers, self.sysfs.add(bus_id, kind, parent, **details)))
         return self.gpus[-1]
+
+    def use_amd_cpu(self, family=25, model=1):
+        self.cpu_vendor, self.cpu_name = "AuthenticAMD", "AMD EPYC Processor"
+        self.cpu_family, self.cpu_model = family, model
+
+    def use_power_cpu(self, name):
+        self.architecture, self.cpu_name = "ppc64le", f"{name}, altivec supported"
 
     def lack(self, *symbols):
         self._lacking.update(symbols)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from .cards import INVALID_ARGUMENT, fields
 from .machine import nvml_bus_id
+from .sysfs import POWER_NPU
 
-GPU, SWITCH = 0, 2
+GPU, POWER_CPU, SWITCH, UNKNOWN = 0, 1, 2, 0xFF
 P2P_OVER_NVLINK, P2P_NOT_SUPPORTED = 2, 5
 NO_ADDRESS = "FFFFFFFF:FF:FF.0"
 PERFECT_BER = 0xFFF  # 15e-255
@@ -19,6 +20,7 @@ class Generation(NamedTuple):
     ber_fields: tuple = ()
 
 
+NVLINK1 = Generation(1, 20000, (), (0, 1, 2, 3))
 NVLINK2 = Generation(2, 25781, (138, 139), (0, 1, 2, 3))
 NVLINK3 = Generation(5, 25000, (138, 139), (0, 1, 2, 3, 4))
 NVLINK4 = Generation(6, 26562, (138, 139, 161, 162, 163), (0, 1, 2, 4))
@@ -72,9 +74,12 @@ def connect_to_switches(gpus, generation, links_by_switch):
         connect(gpu, generation, peers)
 
 
-def connect_directly(gpus, generation, link_count, links_by_pair):
-    """`links_by_pair` maps two GPU indices to the links between them. Spare links are down."""
-    peers = [[] for _ in gpus]
+def connect_directly(gpus, generation, link_count, links_by_pair, other_peers=None):
+    """`links_by_pair` maps two GPU indices to the links between them. Spare links are down.
+
+    `other_peers` holds, for each GPU, the peers that its first links lead to.
+    """
+    peers = [list(own) for own in other_peers or [()] * len(gpus)]
     for (a, b), count in links_by_pair.items():
         for _ in range(count):
             link_a, link_b = len(peers[a]), len(peers[b])
@@ -85,3 +90,26 @@ def connect_directly(gpus, generation, link_count, links_by_pair):
         for index, other in enumerate(gpus):
             if all(peer.bus_id != other.bus_id for peer in own):
                 gpu[f"P2PStatus/{index}/{P2P_OVER_NVLINK}"] = P2P_NOT_SUPPORTED
+
+
+def leave_unconnected(gpus):
+    """For cards that have no NVLink at all."""
+    for gpu in gpus:
+        for index in range(len(gpus)):
+            gpu[f"P2PStatus/{index}/{P2P_OVER_NVLINK}"] = P2P_NOT_SUPPORTED
+
+
+def connect_as_on_power(machine, generation, count):
+    """Each socket has two GPUs, with `count` links to each other and as many to the CPU.
+
+    The firmware shows the CPU's end of each link as a PCI function, in a domain for each socket.
+    """
+    cpu_ends = []
+    for index, gpu in enumerate(machine.gpus):
+        socket, slot = divmod(index, 2)
+        bus_ids = [f"{6 + socket:04x}:00:{slot:02x}.{link}" for link in range(count)]
+        for bus_id in bus_ids:
+            machine.sysfs.add(bus_id, POWER_NPU, numa_node=gpu.device.numa_node, generation=None)
+        cpu_ends.append([Peer(POWER_CPU, bus_id, link) for link, bus_id in enumerate(bus_ids)])
+    pairs = {(index, index + 1): count for index in range(0, len(machine.gpus), 2)}
+    connect_directly(machine.gpus, generation, 2 * count, pairs, cpu_ends)

@@ -9,6 +9,9 @@ root:x:0:0:root:/root:/bin/bash
 trainer:x:1000:1000::/home/trainer:/bin/bash
 """
 
+# Ends cpuinfo on POWER, where "model" is the server's and not the CPU's.
+POWER_PLATFORM = "timebase\t: 512000000\nplatform\t: PowerNV\nmodel\t\t: 8335-GTW\n"
+
 
 def host_files(machine):
     return {
@@ -22,15 +25,18 @@ def host_files(machine):
 def _cpuinfo(machine):
     if machine.architecture == "aarch64":
         lines = {"Features": "fp asimd sve2", "CPU implementer": "0x41", "CPU part": "0xd4f"}
+    elif machine.architecture == "ppc64le":
+        lines = {"cpu\t": machine.cpu_name, "clock\t": "3450.000000MHz"}
     else:
         lines = {
-            "vendor_id": "GenuineIntel",
-            "cpu family": 6,
+            "vendor_id": machine.cpu_vendor,
+            "cpu family": machine.cpu_family,
             "model\t": machine.cpu_model,
-            "model name": "Intel(R) Xeon(R) Processor",
+            "model name": machine.cpu_name,
             "flags\t": "fpu tsc sse2 " + "hypervisor " * machine.virtual + "avx2",
         }
-    return "processor\t: 0\n" + "".join(f"{k}\t: {v}\n" for k, v in lines.items()) + "\n"
+    text = "processor\t: 0\n" + "".join(f"{k}\t: {v}\n" for k, v in lines.items()) + "\n"
+    return text + POWER_PLATFORM * (machine.architecture == "ppc64le")
 
 
 def driver_files(machine):

@@ -10,6 +10,7 @@ write_tree(root, sysfs.files())
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from . import cpus
 from .tree import attributes, link_to
 
 GIGATRANSFERS = {1: 2.5, 2: 5.0, 3: 8.0, 4: 16.0, 5: 32.0, 6: 64.0}
@@ -30,14 +31,47 @@ GRACE_ROOT_PORT = Kind(0x060400, 0x10DE, 0x22B1, "pcieport")
 BROADCOM_SWITCH = Kind(0x060400, 0x1000, 0xC030, "pcieport", 0x1000, 0x100B)
 PLX_SWITCH = Kind(0x060400, 0x10B5, 0x8780, "pcieport", 0x10B5, 0x8780)
 NVSWITCH1 = Kind(0x068000, 0x10DE, 0x1AC2, "nvidia-nvswitch")
+NVSWITCH2 = Kind(0x068000, 0x10DE, 0x1AF1, "nvidia-nvswitch")
 NVSWITCH3 = Kind(0x068000, 0x10DE, 0x22A3, "nvidia-nvswitch", 0x10DE, 0x1796)
 CONNECTX5 = Kind(0x020700, 0x15B3, 0x1017, "mlx5_core", 0x15B3, 0x0007)
+CONNECTX6_DX = Kind(0x020000, 0x15B3, 0x101D, "mlx5_core", 0x15B3, 0x0016)
 CONNECTX7 = Kind(0x020700, 0x15B3, 0x1021, "mlx5_core", 0x15B3, 0x0041)
+EFA = Kind(0x020000, 0x1D0F, 0xEFA1, "efa", 0x1D0F, 0xEFA1)
+POWER_NPU = Kind(0x068001, 0x1014, 0x04EA)
 VIRTIO_NET = Kind(0x020000, 0x1AF4, 0x1041, "virtio-pci")
 
 
+class AdapterOwner:
+    """Has a `path`, and `adapters`: by folder under it, such as "net/eth0", the files there."""
+
+    def add_infiniband(self, name, guid, rate="400 Gb/sec (4X NDR)", link_layer="InfiniBand"):
+        self.adapters[f"infiniband/{name}"] = {
+            "sys_image_guid": guid.to_bytes(8, "big").hex(":", 2),
+            "fw_ver": "28.43.2566",
+            "ports/1/state": "4: ACTIVE",
+            "ports/1/phys_state": "5: LinkUp",
+            "ports/1/rate": rate,
+            "ports/1/link_layer": link_layer,
+        }
+        return self.adapters[f"infiniband/{name}"]
+
+    def add_net(self, name, speed, infiniband=False, below="."):
+        """`speed` is in Mb/s. `below` names a device in between, such as "virtio2"."""
+        folder = f"{below}/net/{name}".removeprefix("./")
+        self.adapters[folder] = {"speed": speed, "operstate": "up", "type": 32 if infiniband else 1}
+        return self.adapters[folder]
+
+
 @dataclass(eq=False)
-class Device:
+class OtherDevice(AdapterOwner):
+    """A folder outside the PCI tree."""
+
+    path: str
+    adapters: dict = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Device(AdapterOwner):
     """A PCI function. A generation of None leaves out the link's files; 0 is "Unknown"."""
 
     bus_id: str
@@ -49,8 +83,9 @@ class Device:
     max_generation: int | None = None  # These two default to the current figures.
     max_width: int | None = None
     root_folder: str = "sys/devices"  # Hyper-V puts its PCI roots deeper.
-    # By folder under the device, such as "net/eth0": the files in it.
+    mirrors_gpu: bool = True  # An emulated port shows its own figures, whatever is below it.
     adapters: dict = field(default_factory=dict)
+    extra_files: dict = field(default_factory=dict)
 
     @property
     def path(self):
@@ -58,29 +93,19 @@ class Device:
             return f"{self.parent.path}/{self.bus_id}"
         return f"{self.root_folder}/pci{self.bus_id.rsplit(':', 1)[0]}/{self.bus_id}"
 
-    def add_infiniband(self, name, guid, rate="400 Gb/sec (4X NDR)", link_layer="InfiniBand"):
-        self.adapters[f"infiniband/{name}"] = {
-            "sys_image_guid": guid.to_bytes(8, "big").hex(":", 2),
-            "fw_ver": "28.43.2566",
-            "ports/1/state": "4: ACTIVE",
-            "ports/1/phys_state": "5: LinkUp",
-            "ports/1/rate": rate,
-            "ports/1/link_layer": link_layer,
-        }
-
-    def add_net(self, name, speed, infiniband=False, below="."):
-        """`speed` is in Mb/s. `below` names a device in between, such as "virtio2"."""
-        folder = f"{below}/net/{name}".removeprefix("./")
-        self.adapters[folder] = {"speed": speed, "operstate": "up", "type": 32 if infiniband else 1}
-
 
 class Sysfs:
     def __init__(self, node_cpus, distances=None):
-        """`node_cpus` holds each NUMA node's CPU list, "" for none; `distances` a row for each."""
-        nodes = range(len(node_cpus))
-        self.node_cpus = node_cpus
+        """`node_cpus` holds each NUMA node's CPU list, "" for none; `distances` a row for each.
+
+        Where the nodes' numbers have gaps, `node_cpus` is a dict.
+        """
+        nodes = node_cpus if isinstance(node_cpus, dict) else dict(enumerate(node_cpus))
+        self.node_cpus = nodes
         self.distances = distances or [[10 if a == b else 21 for b in nodes] for a in nodes]
         self.devices = []
+        self.virtual = OtherDevice("sys/devices/virtual")
+        self.other_devices = [self.virtual]
 
     def __getitem__(self, bus_id):
         return {device.bus_id: device for device in self.devices}[bus_id]
@@ -98,26 +123,47 @@ class Sysfs:
         upstream = self.add(f"{domain}:{bus:02x}:00.0", kind, parent)
         return [self.add(f"{domain}:{bus + 1:02x}:{n:02x}.0", kind, upstream) for n in range(ports)]
 
+    def add_other(self, path):
+        self.other_devices.append(OtherDevice(path))
+        return self.other_devices[-1]
+
     def files(self):
         files = self._numa_files()
         for device in self.devices:
-            files |= self._identity_files(device) | _link_files(device) | _adapter_files(device)
-            files |= {path: link_to(target, path) for path, target in _symlinks(device)}
+            files |= self._identity_files(device) | _link_files(device)
+            files |= attributes(device.path, **device.extra_files) | _links(_bus_links(device))
+        for owner in self.devices + self.other_devices:
+            files |= _adapter_files(owner) | _links(self._adapter_links(owner))
         return files
 
+    def _all_cpus(self):
+        return set().union(*map(cpus.parse_list, self.node_cpus.values()))
+
     def _numa_files(self):
-        last = len(self.node_cpus) - 1
-        files = attributes("sys/devices/system/node", online=f"0-{last}" if last else "0")
-        for node, cpus in enumerate(self.node_cpus):
-            distance = " ".join(map(str, self.distances[node]))
-            folder = f"sys/devices/system/node/node{node}"
-            files |= attributes(folder, cpulist=cpus, distance=distance)
+        online = self._all_cpus()
+        files = attributes("sys/devices/system/cpu", online=cpus.format_list(online))
+        files |= attributes("sys/devices/system/node", online=cpus.format_list(self.node_cpus))
+        for (node, cpulist), distances in zip(self.node_cpus.items(), self.distances, strict=True):
+            files |= attributes(
+                f"sys/devices/system/node/node{node}",
+                cpulist=cpulist,
+                cpumap=cpus.format_mask(cpus.parse_list(cpulist), max(online, default=0) + 1),
+                distance=" ".join(map(str, distances)),
+            )
         return files
 
     def _local_cpus(self, device):
         if device.numa_node < 0:
-            return ",".join(filter(None, self.node_cpus))
+            return cpus.format_list(self._all_cpus())
         return self.node_cpus[device.numa_node]
+
+    def _adapter_links(self, owner):
+        for folder in owner.adapters:
+            path = f"{owner.path}/{folder}"
+            parent, class_name, name = path.rsplit("/", 2)
+            if owner is not self.virtual:
+                yield f"{path}/device", parent
+            yield f"sys/class/{class_name}/{name}", path
 
     def _identity_files(self, device):
         kind = device.kind
@@ -158,14 +204,13 @@ def _adapter_files(device):
     return files
 
 
-def _symlinks(device):
+def _links(paths_and_targets):
+    return {path: link_to(target, path) for path, target in paths_and_targets}
+
+
+def _bus_links(device):
     yield f"sys/bus/pci/devices/{device.bus_id}", device.path
     if device.kind.driver:
         driver = f"sys/bus/pci/drivers/{device.kind.driver}"
         yield f"{device.path}/driver", driver
         yield f"{driver}/{device.bus_id}", device.path
-    for folder in device.adapters:
-        path = f"{device.path}/{folder}"
-        owner, class_name, name = path.rsplit("/", 2)
-        yield f"{path}/device", owner
-        yield f"sys/class/{class_name}/{name}", path

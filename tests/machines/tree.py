@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass
 
 EMPTY_FOLDER = object()
+# A folder opens and then fails to read, as an attribute does when its driver returns an error.
+UNREADABLE = EMPTY_FOLDER
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,12 @@ def link_to(target, path):
 
 
 def attributes(folder, **values):
-    """One-line files, as in sysfs. None leaves a file out."""
-    return {f"{folder}/{name}": f"{value}\n" for name, value in values.items() if value is not None}
+    """One-line files, as in sysfs. None leaves a file out; bytes, links and folders stay as is."""
+    return {f"{folder}/{name}": _line(value) for name, value in values.items() if value is not None}
+
+
+def _line(value):
+    return value if value is EMPTY_FOLDER or isinstance(value, bytes | Link) else f"{value}\n"
 
 
 def overlay(files, changes):
