@@ -13,19 +13,20 @@ add_project_arguments(compiler.get_supported_arguments(
 
 portable = get_option('portable')
 json_c = dependency('json-c', version: '>=0.14')
-linked_json_c = dependency('json-c', static: portable)
+expat = dependency('expat')
+linked_libraries = [dependency('json-c', static: portable), dependency('expat', static: portable)]
 threads = dependency('threads')
 dl = compiler.find_library('dl', required: false)
 public_include = include_directories('include')
 
 subdir('src')
+linked_gpuvet = portable ? static_gpuvet : shared_gpuvet
 subdir('cli')
 
 # The build folder's top is where ./dev and the docs expect the program.
 program = executable('gpuvet', cli_sources,
   include_directories: [public_include, include_directories('cli')],
-  link_with: portable ? static_gpuvet : shared_gpuvet,
-  dependencies: linked_json_c,
+  link_with: linked_gpuvet,
   install: true)
 
 install_headers('include/gpuvet.h')

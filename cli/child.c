@@ -23,7 +23,7 @@
 
 #include "source.h"
 
-enum { CHILD_SOCKET = 3 };
+enum { CHILD_SOCKET = 3, TICKS_A_SECOND = 4 };
 
 /* Seconds that a killed child gets to end. One that needs more is stuck in the kernel. */
 static const double KILL_PATIENCE = 0.05;
@@ -122,17 +122,16 @@ static bool start(struct source *source)
     return true;
 }
 
-/* On failure errno is ETIMEDOUT, or something else if the child is gone. */
-static bool receive(int socket, void *buffer, size_t size, double deadline)
+/*
+ * Counts `ticks` down, not the clock, so that time spent stopped by Ctrl-Z is not held against the
+ * child. On failure errno is ETIMEDOUT, or something else if the child is gone.
+ */
+static bool receive(int socket, void *buffer, size_t size, double *ticks)
 {
     for (size_t done = 0; done < size;) {
-        double milliseconds = (deadline - monotonic_seconds()) * 1000;
         struct pollfd ready = {.fd = socket, .events = POLLIN};
-        int count = poll(&ready, 1,
-                         milliseconds < 0     ? 0
-                         : milliseconds > 1e9 ? (int)1e9
-                                              : (int)milliseconds + 1);
-        if (count < 0 && errno == EINTR && !loop_was_stopped())
+        int count = poll(&ready, 1, 1000 / TICKS_A_SECOND);
+        if (!loop_was_stopped() && (count == 0 ? --*ticks > 0 : count < 0 && errno == EINTR))
             continue;
         errno = count == 0 ? ETIMEDOUT : EPIPE;
         ssize_t length = count > 0 ? read(socket, (char *)buffer + done, size - done) : 0;
@@ -143,13 +142,14 @@ static bool receive(int socket, void *buffer, size_t size, double deadline)
     return true;
 }
 
-static bool receive_reply(struct source *source, double deadline)
+static bool receive_reply(struct source *source, double seconds)
 {
     struct reply reply;
-    if (!receive(source->socket, &reply, sizeof reply, deadline))
+    double ticks = seconds * TICKS_A_SECOND;
+    if (!receive(source->socket, &reply, sizeof reply, &ticks))
         return false;
     char *json = must(malloc(reply.json_size + 1));
-    bool received = receive(source->socket, json, reply.json_size, deadline);
+    bool received = receive(source->socket, json, reply.json_size, &ticks);
     source->outcome = reply.outcome;
     gpuvet_status status = received && reply.json_size
                                ? gpuvet_snapshot_load(source->snapshot, json, reply.json_size)
@@ -168,7 +168,7 @@ void child_read(struct source *source)
     const double *seconds = source->options->number;
     double began = monotonic_seconds();
     /* The library keeps the deadlines. This one is for when the whole child is held up. */
-    double last_resort = began + seconds[OPTION_START_TIMEOUT] + 3 * seconds[OPTION_TIMEOUT] + 1;
+    double last_resort = seconds[OPTION_START_TIMEOUT] + 5 * seconds[OPTION_TIMEOUT] + 1;
     bool asked = source->child ? send(source->socket, "", 1, MSG_NOSIGNAL) == 1 : start(source);
     if (asked && receive_reply(source, last_resort)) {
         double took = monotonic_seconds() - began;

@@ -13,7 +13,7 @@ enum exit_status {
     EXIT_UNKNOWN = 3, /* Could not tell. */
 };
 
-enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV };
+enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV, FORMAT_NCCL, FORMAT_DOT, FORMAT_SVG };
 
 enum option_id {
     OPTION_FIELDS,
@@ -61,12 +61,13 @@ struct command {
     const char *examples;
     option_set options;
     int max_arguments;
+    bool exports;       /* It takes the formats from FORMAT_NCCL on. */
     bool parses_itself; /* All that follows its name goes into `arguments`. */
     int (*run)(struct options *options);
 };
 
 extern const struct command overview_command, list_command, query_command, fields_command,
-    ps_command, nvlink_command, fabric_command, smi_command, snapshot_command;
+    ps_command, nvlink_command, fabric_command, smi_command, snapshot_command, topo_command;
 
 /* options.c */
 
@@ -80,6 +81,7 @@ int options_parse(struct options *options, int argc, char **argv, bool stop_at_w
 
 /* The long option that a word such as "--from=FILE" gives, or OPTION_ID_COUNT. */
 enum option_id option_named(const char *word);
+bool format_named(const char *name, enum format *format);
 bool option_needs_argument(enum option_id id);
 int option_apply(struct options *options, enum option_id id, const char *argument);
 
@@ -117,7 +119,10 @@ bool value_is(const gpuvet_part *part, const char *name, const char *choice);
 /* Reads a file, or standard input for "-", but no more than `limit` + 1 bytes. Caller frees. */
 int read_file(const char *path, size_t limit, char **data, size_t *size);
 
-/* Writes the text and a newline so that a reader sees the old file or the new, never a part. */
-int write_file_atomically(const char *path, const char *text);
+/*
+ * Writes the text and a newline, so that a reader sees the old file or the new, never a part.
+ * NULL or "-" is standard output.
+ */
+int write_text(const char *path, const char *text);
 
 #endif

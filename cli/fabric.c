@@ -70,6 +70,8 @@ bool describe_fabric(const gpuvet_part *gpu, struct cell *cell)
     append_faults(cell, gpu);
     if (value_is(gpu, "fabric.health.summary", "healthy") && cell->tone == TONE_PLAIN)
         cell_append(cell, ", Healthy");
+    if (value_is(gpu, "fabric.health.partition_assigned", "false"))
+        cell_append(cell, ", in no partition");
     const char *cluster = text_or(gpu, "fabric.clusterUuid", "");
     if (cluster[strspn(cluster, "0-")])
         cell_append(cell, ", clique %" PRIu64 " of cluster %.8s",

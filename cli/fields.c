@@ -12,13 +12,6 @@ static const struct column columns[] = {
     [SHAREABLE] = {"shareable"}, [HELP] = {"help", "Meaning"},
 };
 
-static void fill_flag(struct cell *cell, const gpuvet_field *field, unsigned flag)
-{
-    cell->type = GPUVET_TYPE_BOOL;
-    cell->uint = (gpuvet_field_flags(field) & flag) != 0;
-    cell->text = cell->uint ? "true" : "false";
-}
-
 static void fill(const void *data, size_t row, size_t column, struct cell *cell)
 {
     const gpuvet_field *field = ((const gpuvet_field *const *)data)[row];
@@ -32,7 +25,8 @@ static void fill(const void *data, size_t row, size_t column, struct cell *cell)
         [HELP] = gpuvet_field_help(field),
     };
     if (column == SLOW || column == SHAREABLE)
-        fill_flag(cell, field, column == SLOW ? GPUVET_FIELD_SLOW : GPUVET_FIELD_SHAREABLE);
+        cell_from_bool(cell, gpuvet_field_flags(field) &
+                                 (column == SLOW ? GPUVET_FIELD_SLOW : GPUVET_FIELD_SHAREABLE));
     else
         cell_from_text(cell, texts[column]);
 }
@@ -52,13 +46,8 @@ static int run(struct options *options)
     }
     if (count == 0)
         return complain(EXIT_USAGE, "no field mentions '%s'; 'gpuvet fields' lists them all", word);
-    struct table table = {.columns = columns,
-                          .column_count = COUNT_OF(columns),
-                          .row_count = count,
-                          .fill = fill,
-                          .data = fields,
-                          .no_header = options->given & OPTION(NO_HEADER)};
-    render(&table, options->format);
+    struct table style = {.no_header = options->given & OPTION(NO_HEADER)};
+    render_rows(style, options->format, columns, COUNT_OF(columns), count, fill, fields);
     free(fields);
     return EXIT_DONE;
 }

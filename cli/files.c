@@ -59,8 +59,12 @@ static int replace_file(const char *path, const char *text, mode_t mode)
     return error;
 }
 
-int write_file_atomically(const char *path, const char *text)
+int write_text(const char *path, const char *text)
 {
+    if (!path || strcmp(path, "-") == 0) {
+        puts(text);
+        return EXIT_DONE;
+    }
     mode_t mask = umask(0);
     umask(mask);
     struct stat old;

@@ -5,10 +5,23 @@
 #include "render/render.h"
 #include "source.h"
 
+static void fill_instances(const gpuvet_part *gpu, struct cell *cell)
+{
+    for (size_t i = 0; i < gpuvet_part_count(gpu, GPUVET_SCOPE_MIG); i++)
+        cell_append(cell, "%s%s", i ? "," : "",
+                    text_or(gpuvet_part_child(gpu, GPUVET_SCOPE_MIG, i), "mig.uuid", "unknown"));
+    if (cell->reason == GPUVET_PRESENT)
+        cell_from_text(cell, cell->label ? cell->label : "");
+}
+
 static const struct part_column gpu_columns[] = {
-    {{"index", "GPU"}, "index"},        {{"name", "Name", COLUMN_ELASTIC}, "name"},
-    {{"uuid", "UUID"}, "uuid"},         {{"pci.bus_id", "Bus id"}, "pci.bus_id"},
-    {{"minor_number"}, "minor_number"}, {{"mig.count"}, "mig.count"},
+    {{"index", "GPU"}, "index"},
+    {{"name", "Name", COLUMN_ELASTIC}, "name"},
+    {{"uuid", "UUID"}, "uuid"},
+    {{"pci.bus_id", "Bus id"}, "pci.bus_id"},
+    {{"minor_number"}, "minor_number"},
+    {{"mig.count"}, "mig.count"},
+    {{"mig.uuids"}, "mig.count", fill_instances},
 };
 
 static const struct part_column mig_columns[] = {

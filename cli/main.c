@@ -6,8 +6,8 @@
 #include "cli.h"
 
 static const struct command *const commands[] = {
-    &overview_command, &list_command,   &query_command, &fields_command,   &ps_command,
-    &nvlink_command,   &fabric_command, &smi_command,   &snapshot_command,
+    &overview_command, &list_command,   &query_command, &fields_command, &ps_command,
+    &nvlink_command,   &fabric_command, &topo_command,  &smi_command,    &snapshot_command,
 };
 
 static void print_help(const struct command *command)
@@ -16,7 +16,7 @@ static void print_help(const struct command *command)
     printf("Usage: gpuvet %s [OPTION...]%s%s\n\n", general ? "[COMMAND]" : command->name,
            command->arguments ? " " : "", command->arguments ? command->arguments : "");
     if (general) {
-        puts("What is in an NVIDIA GPU node, and how it is doing. It only observes.\n\nCommands:");
+        puts("What is in an NVIDIA GPU node, how it is wired, and how it is doing.\n\nCommands:");
         for (size_t i = 0; i < COUNT_OF(commands); i++)
             printf("  %-10s %s\n", i ? commands[i]->name : "(none)", commands[i]->summary);
     } else {
@@ -99,6 +99,8 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    static char buffer[32 * 1024];
+    setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     int status = run(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout))
         return complain(EXIT_USAGE, "cannot write the output: %s", strerror(errno));

@@ -24,4 +24,14 @@ cli_sources = files(
   'smi/values.c',
   'snapshot.c',
   'source.c',
+  'topo/dot.c',
+  'topo/matrix.c',
+  'topo/names.c',
+  'topo/paths.c',
+  'topo/svg.c',
+  'topo/topo.c',
+  'topo/tree.c',
 )
+if portable
+  cli_sources += files('portable.c')
+endif

@@ -54,6 +54,10 @@ static void fill_errors(const gpuvet_part *link, struct cell *cell)
         else if (reason >= GPUVET_NO_PERMISSION && reason <= GPUVET_DRIVER_ERROR)
             cell->reason = reason;
     }
+    double rate = 0;
+    gpuvet_get_real(link, field_named("nvlink.ber.effective"), &rate);
+    if (rate > 0)
+        cell_append(cell, "%sbit error rate %g", cell->label ? ", " : "", rate);
     if (cell->label)
         cell->tone = TONE_WARNING;
     else if (any_zero && cell->reason == GPUVET_UNSUPPORTED)

@@ -25,7 +25,7 @@ static const struct option_row {
     [OPTION_COUNT] = {"count", 'c', AMOUNT, "N", "stop the loop after this many readings"},
     [OPTION_LINK] = {"link", 0, INDEX, "N", "only this link"},
     [OPTION_RATES] = {"rates", 0, FLAG, NULL, "measure traffic too, which takes 0.1 s",
-                      .excludes = OPTION(C2C)},
+                      .excludes = OPTION(C2C) | OPTION(FROM)},
     [OPTION_C2C] = {"c2c", 0, FLAG, NULL, "show the chip-to-chip links to the CPU instead"},
     [OPTION_ANONYMIZE] = {"anonymize", 0, FLAG, NULL, "drop names and replace identifiers"},
     [OPTION_FORMAT] = {"format", 0, WORD, "FORMAT", "table (default), json or csv"},
@@ -90,16 +90,21 @@ static int apply_number(struct options *options, enum option_id id, const char *
                     MAX_SECONDS, argument);
 }
 
-static int apply_format(struct options *options, const char *name)
+bool format_named(const char *name, enum format *format)
 {
-    static const char *const names[] = {"table", "json", "csv"};
+    static const char *const names[] = {"table", "json", "csv", "nccl", "dot", "svg"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strcasecmp(name, names[i]) == 0) {
-            options->format = (enum format)i;
-            return EXIT_DONE;
+        if (strcasecmp(strcasecmp(name, "xml") == 0 ? "nccl" : name, names[i]) == 0) {
+            *format = (enum format)i;
+            return true;
         }
     }
-    return complain(EXIT_USAGE, "there is no format '%s'; use table, json or csv", name);
+    return false;
+}
+
+static int refuse_format(const char *name)
+{
+    return complain(EXIT_USAGE, "there is no format '%s' here; use table, json or csv", name);
 }
 
 /* A list given twice adds up. The joined text lasts until the program ends. */
@@ -117,12 +122,14 @@ int option_apply(struct options *options, enum option_id id, const char *argumen
 {
     enum kind kind = table[id].kind;
     if (option_needs_argument(id) && (!argument || !*argument))
-        return complain(EXIT_USAGE, "--%s needs its %s", table[id].name, table[id].argument);
+        return complain(EXIT_USAGE, "--%s needs a value: %s", table[id].name, table[id].argument);
     bool extends = kind == LIST && options->text[id];
     options->text[id] = extends ? extend_list(id, options->text[id], argument) : argument;
     options->given |= bit(id);
     if (id == OPTION_FORMAT || id == OPTION_JSON)
-        return apply_format(options, argument ? argument : "json");
+        return format_named(argument ? argument : "json", &options->format)
+                   ? EXIT_DONE
+                   : refuse_format(argument);
     return kind >= SECONDS ? apply_number(options, id, argument) : EXIT_DONE;
 }
 
@@ -139,7 +146,7 @@ static int refuse(int code, const char *word)
 {
     enum option_id id = id_of_code(optopt);
     if (code == ':')
-        return complain(EXIT_USAGE, "--%s needs its %s", table[id].name, table[id].argument);
+        return complain(EXIT_USAGE, "--%s needs a value: %s", table[id].name, table[id].argument);
     if (id < OPTION_ID_COUNT)
         return complain(EXIT_USAGE, "--%s takes no value", table[id].name);
     char letter[] = {'-', (char)optopt, '\0'};
@@ -188,7 +195,9 @@ int options_check(const struct options *options, const struct command *command)
             return complain(EXIT_USAGE, "--%s and --%s do not go together; give one of them",
                             table[id].name, table[__builtin_ctzll(clash)].name);
     }
-    return EXIT_DONE;
+    return options->format >= FORMAT_NCCL && !command->exports
+               ? refuse_format(options->text[OPTION_FORMAT])
+               : EXIT_DONE;
 }
 
 void options_print_help(option_set set)

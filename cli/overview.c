@@ -74,7 +74,7 @@ static void fill_links(const gpuvet_part *gpu, struct cell *cell)
     size_t up = 0;
     for (size_t i = 0; i < count; i++) {
         const gpuvet_part *link = gpuvet_part_child(gpu, GPUVET_SCOPE_NVLINK, i);
-        up += has_value(link, "nvlink.state") && !value_is(link, "nvlink.state", "inactive");
+        up += value_is(link, "nvlink.state", "active") || value_is(link, "nvlink.state", "sleep");
     }
     if (count)
         cell_append(cell, "%zu%s/%zu", up, has_value(gpu, "nvlink.up") ? "" : "?", count);
@@ -139,6 +139,19 @@ static bool describe_slowdown(const gpuvet_part *gpu, struct cell *line)
     return line->label != NULL;
 }
 
+static bool describe_idle_links(const gpuvet_part *gpu, struct cell *line)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < gpuvet_part_count(gpu, GPUVET_SCOPE_NVLINK); i++) {
+        const gpuvet_part *link = gpuvet_part_child(gpu, GPUVET_SCOPE_NVLINK, i);
+        count += value_is(link, "nvlink.state", "active") &&
+                 value_is(link, "nvlink.peer_traffic", "false");
+    }
+    cell_append(line, "%zu of the links that are up cannot carry peer traffic", count);
+    line->tone = TONE_WARNING;
+    return count > 0;
+}
+
 /* Writes a set of GPUs as "0-2,5". */
 static void append_ranges(struct cell *line, struct part_rows gpus, const bool *chosen)
 {
@@ -187,8 +200,7 @@ static void print_notes(const char *title, struct part_rows gpus, describer *des
         cell_append(&note, "%s", lines[first].label);
         print_toned(TONE_STRONG, title);
         printf("%*s", NOTE_INDENT - (int)strlen(title), "");
-        print_fitted(lines[first].tone, note.label, width - NOTE_INDENT);
-        putchar('\n');
+        print_wrapped(lines[first].tone, note.label, NOTE_INDENT, width);
         title = "";
     }
     free(lines);
@@ -223,7 +235,7 @@ static int by_memory(const void *left, const void *right)
 
 static bool describe_unlisted(const gpuvet_part *gpu, struct cell *line)
 {
-    cell_append(line, "its processes could not be listed");
+    cell_append(line, "the driver did not list the processes");
     line->tone = TONE_WARNING;
     return !has_value(gpu, "process.count") && has_value(gpu, "reachable");
 }
@@ -243,7 +255,7 @@ static void print_processes(const gpuvet_part *node, struct part_rows gpus, size
         print_no_processes(node);
     if (count > processes.count)
         printf("These are the largest of %zu processes; 'gpuvet ps' lists them all.\n", count);
-    print_notes("Unknown", gpus, describe_unlisted, width);
+    print_notes("Note", gpus, describe_unlisted, width);
     free(processes.parts);
 }
 
@@ -260,6 +272,7 @@ static int show(const struct options *options, const gpuvet_part *node)
     print_heading(options, node, width);
     print_notes(gpus.count > 1 ? "GPUs" : "GPU", gpus, describe_model, width);
     print_notes("Fabric", gpus, describe_fabric, width);
+    print_notes("NVLink", gpus, describe_idle_links, width);
     print_notes("Clocks", gpus, describe_slowdown, width);
     putchar('\n');
     render_parts((struct table){0}, FORMAT_TABLE, gpu_columns, COUNT_OF(gpu_columns), gpus);

@@ -1,5 +1,6 @@
 /* gpuvet query */
 #include <stdlib.h>
+#include <string.h>
 
 #include "render/render.h"
 #include "source.h"
@@ -51,11 +52,21 @@ static int choose_scope(struct query *query, const gpuvet_request *request)
     return EXIT_DONE;
 }
 
+static const gpuvet_field *first_field_of(gpuvet_scope scope)
+{
+    size_t position = 0;
+    while (gpuvet_field_scope(gpuvet_field_at(position)) != scope)
+        position++;
+    return gpuvet_field_at(position);
+}
+
 static enum layout choose_columns(struct query *query, const gpuvet_request *request)
 {
     bool as_records = gpuvet_request_field(request, MAX_SIDE_BY_SIDE) != NULL;
+    bool of_gpu = is_within(query->scope, GPUVET_SCOPE_GPU);
     if (as_records)
-        add_column(query, NULL, "GPU", "index");
+        add_column(query, NULL, of_gpu ? "GPU" : gpuvet_scope_name(query->scope),
+                   of_gpu ? "index" : gpuvet_field_name(first_field_of(query->scope)));
     const gpuvet_field *field;
     for (size_t i = 0; (field = gpuvet_request_field(request, i)); i++)
         add_column(query, gpuvet_field_name(field), gpuvet_field_name(field),
@@ -69,6 +80,7 @@ static int run_loop(struct source *source, struct query *query)
     enum layout layout = choose_columns(query, source->request);
     struct loop loop = {.interval = options->number[OPTION_LOOP],
                         .count = options->number[OPTION_COUNT]};
+    size_t *widths = must(calloc(query->column_count + 1, sizeof *widths));
     int status = EXIT_DONE;
     while (loop_continues(&loop)) {
         const gpuvet_part *node;
@@ -77,15 +89,28 @@ static int run_loop(struct source *source, struct query *query)
             break;
         struct table style = table_style(options, node);
         style.layout = layout;
+        style.widths_so_far = widths;
         style.continued = loop.passes > 1;
         style.one_line = loop.interval > 0;
         struct part_rows rows = collect_parts(node, query->scope);
         render_parts(style, options->format, query->columns, query->column_count, rows);
         free(rows.parts);
-        if (status == EXIT_DONE && query->scope != GPUVET_SCOPE_GPU)
+        if (status == EXIT_DONE && gpuvet_scope_parent(query->scope) == GPUVET_SCOPE_GPU)
             status = report_unlisted(node, query->scope);
     }
+    free(widths);
     return status;
+}
+
+/* A lone "*" means all that fits in a row for each GPU. */
+static void add_all_of_a_gpu(gpuvet_request *request)
+{
+    const gpuvet_field *field;
+    for (size_t i = 0; (field = gpuvet_field_at(i)); i++) {
+        if (gpuvet_field_scope(field) <= GPUVET_SCOPE_GPU &&
+            !(gpuvet_field_flags(field) & GPUVET_FIELD_SLOW))
+            gpuvet_request_add_field(request, field);
+    }
 }
 
 static int run(struct options *options)
@@ -93,9 +118,12 @@ static int run(struct options *options)
     if (options->given & OPTION(COUNT) && !(options->given & OPTION(LOOP)))
         return complain(EXIT_USAGE, "--count needs --loop SECONDS");
     const char *fields = options->text[OPTION_FIELDS];
+    bool everything = fields && strcmp(fields, "*") == 0;
     struct query query = {0};
     struct source source;
-    int status = source_open(&source, options, fields ? fields : DEFAULT_FIELDS);
+    int status = source_open(&source, options, everything ? "" : fields ? fields : DEFAULT_FIELDS);
+    if (status == EXIT_DONE && everything)
+        add_all_of_a_gpu(source.request);
     if (status == EXIT_DONE)
         status = choose_scope(&query, source.request);
     if (status == EXIT_DONE)

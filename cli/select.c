@@ -34,7 +34,7 @@ gpuvet_status select_gpus(const struct source *source, unsigned **indexes, size_
         status = gpuvet_snapshot_find_gpu(source->snapshot, selector, &gpu);
         if (status == GPUVET_OK && (!source->like_smi || smi_would_match(selector, gpu)))
             (*indexes)[(*count)++] = (unsigned)uint_or(gpu, "index", 0);
-        if (source->like_smi && status != GPUVET_ERROR_UNCERTAIN)
+        if (source->like_smi && !strcasestr(selector, "cuda:"))
             status = GPUVET_OK;
     }
     free(list);
@@ -88,7 +88,7 @@ gpuvet_status select_and_read(struct source *source, gpuvet_context *context)
             return status;
     }
     status = select_by_reading(source, context, IDENTITY_FIELDS);
-    if (status == GPUVET_ERROR_UNCERTAIN)
+    if (status == GPUVET_ERROR_UNCERTAIN && strcasestr(source->options->text[OPTION_GPU], "cuda:"))
         status = select_by_reading(source, context, IDENTITY_FIELDS ",cuda.ordinal");
     return status == GPUVET_OK ? gpuvet_read(context, source->request, source->snapshot) : status;
 }

@@ -1,7 +1,4 @@
 /* gpuvet snapshot */
-#include <stdio.h>
-#include <string.h>
-
 #include "source.h"
 
 static int save(const struct options *options, gpuvet_snapshot *snapshot)
@@ -12,10 +9,7 @@ static int save(const struct options *options, gpuvet_snapshot *snapshot)
     int status = report(gpuvet_snapshot_save(snapshot, GPUVET_SAVE_INDENTED, &json));
     if (status != EXIT_DONE)
         return status;
-    if (options->argument_count && strcmp(options->arguments[0], "-") != 0)
-        status = write_file_atomically(options->arguments[0], json);
-    else
-        puts(json);
+    status = write_text(options->argument_count ? options->arguments[0] : NULL, json);
     gpuvet_text_free(json);
     return status;
 }

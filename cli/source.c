@@ -120,6 +120,12 @@ int source_read(struct source *source, const gpuvet_part **node)
     if (gpuvet_part_count(*node, GPUVET_SCOPE_GPU) > 0)
         return report_silent_gpus(*node) ? EXIT_DONE : EXIT_UNKNOWN;
 
+    if (source->may_lack_gpus && has_value(*node, "wiring.source"))
+        return EXIT_DONE;
+    if (value_is(*node, "wiring.source", "nccl_xml")) {
+        *node = NULL;
+        return complain(EXIT_UNKNOWN, "the file names no GPU; 'gpuvet topo' shows what it has");
+    }
     const char *problem = text_or(*node, "driver.problem",
                                   "the driver lists no GPU. In a job or container, ask for one; on "
                                   "a host, look for NVRM lines in 'dmesg'.");

@@ -16,8 +16,9 @@ struct source {
     const struct options *options;
     gpuvet_request *request;
     bool like_smi; /* Match --gpu as nvidia-smi does: exactly, passing over what is not there. */
-    bool brief;    /* Only names are read, which is no work for more than one CPU. */
-    bool once;     /* No second reading will be asked for. */
+    bool may_lack_gpus; /* A file without any is still shown. */
+    bool brief;         /* Only names are read, which is no work for more than one CPU. */
+    bool once;          /* No second reading will be asked for. */
 
     gpuvet_snapshot *snapshot;
     struct outcome outcome;

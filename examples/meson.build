@@ -1,3 +1,3 @@
 foreach name : ['available', 'temperatures']
-  executable(name, name + '.c', include_directories: public_include, link_with: shared_gpuvet)
+  executable(name, name + '.c', include_directories: public_include, link_with: linked_gpuvet)
 endforeach

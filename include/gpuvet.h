@@ -2,11 +2,12 @@
 
 /**
  * @file gpuvet.h
- * What is in an NVIDIA GPU node, and how it is doing.
+ * What is in an NVIDIA GPU node, how it is wired, and how it is doing.
  *
  * A *context* reads the *fields* that a *request* names into a *snapshot*. A snapshot is a tree
  * of *parts*: the node, its GPUs, and their links, MIG instances and processes. Each part holds,
- * for each field, either a value or the *reason* why there is none.
+ * for each field, either a value or the *reason* why there is none. A *topology* is a
+ * snapshot's wiring as a graph.
  *
  * These rules hold throughout:
  *
@@ -79,6 +80,10 @@ typedef enum gpuvet_scope {
     GPUVET_SCOPE_C2C = 3,     /**< In a GPU: a chip-to-chip link to its CPU. */
     GPUVET_SCOPE_MIG = 4,     /**< In a GPU. */
     GPUVET_SCOPE_PROCESS = 5, /**< In a GPU. A process that uses two GPUs is in both. */
+    GPUVET_SCOPE_NUMA = 6,    /**< In the node. */
+    GPUVET_SCOPE_HOP = 7,     /**< In the node: a PCI function on the way to a GPU or NIC. */
+    GPUVET_SCOPE_PORT = 8,    /**< In the node: a network port. */
+    GPUVET_SCOPE_NOTE = 9,    /**< In the node: something odd about the file that was loaded. */
 } gpuvet_scope;
 
 typedef enum gpuvet_type {
@@ -225,7 +230,10 @@ void gpuvet_snapshot_free(gpuvet_snapshot *snapshot);
 /** The most bytes that gpuvet_snapshot_load() takes. */
 #define GPUVET_MAX_INPUT_SIZE 67108864
 
-/** Fills @p snapshot from the contents of a saved one. On failure it is left as it was. */
+/**
+ * Fills @p snapshot from the contents of a saved one, or of an NCCL topology file. On failure it
+ * is left as it was.
+ */
 gpuvet_status gpuvet_snapshot_load(gpuvet_snapshot *snapshot, const char *data, size_t size);
 
 /** Bits for gpuvet_snapshot_save(). */
@@ -326,6 +334,162 @@ unsigned gpuvet_get_driver_code(const gpuvet_part *part, const gpuvet_field *fie
 
 /** What NVIDIA's tools call an NVML return code, or NULL for one unknown to this release. */
 const char *gpuvet_driver_code_label(unsigned code);
+
+/** @}
+ * @name Topology
+ * Bandwidths here are in GB/s each way. Vertices, edges and their strings last as long as their
+ * topology.
+ * @{ */
+
+typedef struct gpuvet_topology gpuvet_topology;
+typedef struct gpuvet_vertex gpuvet_vertex;
+typedef struct gpuvet_edge gpuvet_edge; /**< One direction of a link, or of parallel ones. */
+
+typedef enum gpuvet_vertex_kind {
+    GPUVET_VERTEX_GPU = 0,
+    GPUVET_VERTEX_PORT = 1, /**< A network port, such as mlx5_0. */
+    GPUVET_VERTEX_CPU = 2,  /**< A NUMA node. */
+    GPUVET_VERTEX_NIC = 3,  /**< A card, whose ports share its PCIe link. */
+    GPUVET_VERTEX_PCI_SWITCH = 4,
+    GPUVET_VERTEX_NVSWITCH = 5, /**< All NVSwitches together. */
+    GPUVET_VERTEX_DEVICE = 6,   /**< A PCI device that a file lists without saying what it is. */
+} gpuvet_vertex_kind;
+
+/** In the order in which a vertex lists them. */
+typedef enum gpuvet_edge_kind {
+    GPUVET_EDGE_NVLINK = 0,
+    GPUVET_EDGE_C2C = 1,
+    GPUVET_EDGE_NETWORK = 2, /**< Between a card and its port, at the port's rate. */
+    GPUVET_EDGE_PCIE_DOWN = 3,
+    GPUVET_EDGE_PCIE_UP = 4,
+    GPUVET_EDGE_CPU = 5,
+    GPUVET_EDGE_SWITCH_LINK = 6, /**< Directly between two PCI switches; only NCCL takes it. */
+} gpuvet_edge_kind;
+
+/** Three ways to look at a path. */
+typedef enum gpuvet_view {
+    GPUVET_VIEW_WIRES = 0,         /**< nvidia-smi's label, and nominal bandwidth. */
+    GPUVET_VIEW_NCCL = 1,          /**< NCCL's type and planning bandwidth, from its search. */
+    GPUVET_VIEW_NCCL_REROUTED = 2, /**< The same after its default rerouting. */
+} gpuvet_view;
+
+/** Bits for what the source could not tell, and an answer therefore assumes. */
+typedef enum gpuvet_assumption {
+    GPUVET_ASSUMED_NO_NVLINK = 1 << 0,   /**< A GPU's links are unknown, and were left out. */
+    GPUVET_ASSUMED_SPEED = 1 << 1,       /**< A link's speed is unknown; NCCL's default stands. */
+    GPUVET_ASSUMED_PEER_ACCESS = 1 << 2, /**< That the driver allows P2P. */
+    GPUVET_ASSUMED_GPUDIRECT = 1 << 3,   /**< That both ends have GPUDirect RDMA. */
+} gpuvet_assumption;
+
+/** The most GPUs, ports and NUMA nodes, together, that a topology can have. */
+#define GPUVET_MAX_ENDPOINTS 4096
+
+/** Adds the fields that a topology is made from. */
+void gpuvet_request_add_topology(gpuvet_request *request);
+
+/**
+ * Makes the graph of a snapshot's GPUs, ranked in the snapshot's order, and works out all paths.
+ * The snapshot must stay unchanged for as long as the topology lasts.
+ */
+gpuvet_status gpuvet_topology_new(const gpuvet_snapshot *snapshot, gpuvet_topology **topology);
+void gpuvet_topology_free(gpuvet_topology *topology);
+
+size_t gpuvet_topology_count(const gpuvet_topology *topology, gpuvet_vertex_kind kind);
+
+/** NULL past the last. A GPU's position is its rank. */
+const gpuvet_vertex *gpuvet_topology_vertex(const gpuvet_topology *topology,
+                                            gpuvet_vertex_kind kind, size_t position);
+
+/** Finds a GPU, port or CPU by its name, or a GPU as "gpu3" or by gpuvet_snapshot_find_gpu(). */
+gpuvet_status gpuvet_topology_find(const gpuvet_topology *topology, const char *name,
+                                   const gpuvet_vertex **vertex);
+
+/** What a user should know about this graph, one sentence each; NULL past the last. */
+const char *gpuvet_topology_note(const gpuvet_topology *topology, size_t position);
+
+/**
+ * What every GPU can count on: the least, over the GPUs, of its NVLink bandwidth if it has any
+ * NVLink and else of its PCIe link's. Returns the kind of link of the GPU that has the least.
+ */
+gpuvet_edge_kind gpuvet_topology_least_bandwidth(const gpuvet_topology *topology, gpuvet_view view,
+                                                 double *per_link, double *total);
+
+/** Writes a file for NCCL_TOPO_FILE. Release @p xml with gpuvet_text_free(). */
+gpuvet_status gpuvet_topology_to_nccl_xml(const gpuvet_topology *topology, char **xml);
+
+gpuvet_vertex_kind gpuvet_vertex_kind_of(const gpuvet_vertex *vertex);
+
+/** A bus id, a port's name or "cpu:0"; with "h0/" in front if there are several hosts. */
+const char *gpuvet_vertex_name(const gpuvet_vertex *vertex);
+
+/** The GPU, port, NUMA node or hop that it stands for. NULL for NVSwitches and virtual cards. */
+const gpuvet_part *gpuvet_vertex_part(const gpuvet_vertex *vertex);
+
+/** The CPU that it hangs off, whose part has `numa.local_cpus`. NULL for NVSwitches. */
+const gpuvet_vertex *gpuvet_vertex_cpu(const gpuvet_vertex *vertex);
+
+/** The edges that leave it, sorted by kind; NULL past the last. */
+const gpuvet_edge *gpuvet_vertex_edge(const gpuvet_vertex *vertex, size_t position);
+
+/** How many active NVLinks join a GPU to anything else in the graph. */
+unsigned gpuvet_vertex_nvlinks(const gpuvet_vertex *gpu);
+
+/** The ports that NCCL finds equally near to a GPU; NULL past the last. */
+const gpuvet_vertex *gpuvet_vertex_nearest_port(const gpuvet_vertex *gpu, size_t position);
+
+/** Which of them NCCL gives that GPU's first channel, or NULL if there is none. */
+const gpuvet_vertex *gpuvet_vertex_first_port(const gpuvet_vertex *gpu);
+
+/** The first port on the same cable: itself, unless another has its GUID and number. */
+const gpuvet_vertex *gpuvet_vertex_cable(const gpuvet_vertex *port);
+
+gpuvet_edge_kind gpuvet_edge_kind_of(const gpuvet_edge *edge);
+const gpuvet_vertex *gpuvet_edge_from(const gpuvet_edge *edge);
+const gpuvet_vertex *gpuvet_edge_to(const gpuvet_edge *edge);
+
+/** 0 for an edge that is no wire and sets no limit, such as that of a virtual card. */
+double gpuvet_edge_bandwidth(const gpuvet_edge *edge, gpuvet_view view);
+
+/** Parallel links, or the PCIe lanes that both ends can do. 0 if unknown. */
+unsigned gpuvet_edge_width(const gpuvet_edge *edge);
+
+/** The PCIe generation that both ends can do. 0 if unknown, or not PCIe. */
+unsigned gpuvet_edge_generation(const gpuvet_edge *edge);
+
+/** The hop at the lower end of a PCIe edge, which has its present speed and width; or NULL. */
+const gpuvet_part *gpuvet_edge_hop(const gpuvet_edge *edge);
+
+/* A path runs between any two GPUs, ports or CPUs of one topology. */
+
+/**
+ * For the wires: "X" (the same vertex), "NV18" and the like, "PIX", "PXB", "PHB", "NODE", "SYS" or
+ * "DIS" (no path); where the source cannot tell, "PHB/NODE", "NODE/SYS", "PHB/NODE/SYS" or
+ * "unknown". For NCCL: its type of path, from "LOC" to "DIS".
+ */
+const char *gpuvet_path_label(const gpuvet_vertex *from, const gpuvet_vertex *to, gpuvet_view view);
+
+/** That of the narrowest edge. 0 if there is no path, or nothing on it sets a limit. */
+double gpuvet_path_bandwidth(const gpuvet_vertex *from, const gpuvet_vertex *to, gpuvet_view view);
+
+/** Stores up to @p room edges in order, and returns how many the path has. */
+size_t gpuvet_path_edges(const gpuvet_vertex *from, const gpuvet_vertex *to, gpuvet_view view,
+                         const gpuvet_edge **edges, size_t room);
+
+/** The first of its narrowest edges, or NULL if none sets a limit. */
+const gpuvet_edge *gpuvet_path_bottleneck(const gpuvet_vertex *from, const gpuvet_vertex *to,
+                                          gpuvet_view view);
+
+/** The gpuvet_assumption bits behind the answers for this path. */
+unsigned gpuvet_path_assumptions(const gpuvet_vertex *from, const gpuvet_vertex *to);
+
+/** The # of "NV#": the links that join two GPUs, directly or through switches. 0 for none. */
+unsigned gpuvet_path_nvlinks(const gpuvet_vertex *from, const gpuvet_vertex *to);
+
+/** Whether NCCL would by default use P2P between two GPUs. */
+bool gpuvet_path_uses_p2p(const gpuvet_vertex *from, const gpuvet_vertex *to);
+
+/** Whether NCCL would by default use GPUDirect RDMA, to send or else to receive. */
+bool gpuvet_path_uses_gpudirect(const gpuvet_vertex *gpu, const gpuvet_vertex *port, bool sending);
 
 /** @} */
 

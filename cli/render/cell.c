@@ -13,6 +13,7 @@ void cell_fetch(const struct table *table, size_t row, size_t column, struct cel
     cell->type = GPUVET_TYPE_TEXT;
     cell->text = "";
     table->fill(table->data, row, column, cell);
+    cell->blank = table->blank_if_not_applicable && cell->reason == GPUVET_NOT_APPLICABLE;
 }
 
 void cell_from_field(struct cell *cell, const gpuvet_part *part, const gpuvet_field *field)
@@ -43,6 +44,55 @@ void cell_from_text(struct cell *cell, const char *text)
     cell->text = text;
 }
 
+void cell_from_uint(struct cell *cell, uint64_t number)
+{
+    cell->type = GPUVET_TYPE_UINT;
+    cell->uint = number;
+    cell->text = NULL;
+}
+
+void cell_from_real(struct cell *cell, double number)
+{
+    cell->type = GPUVET_TYPE_REAL;
+    cell->real = number;
+    cell->text = NULL;
+}
+
+void cell_from_bool(struct cell *cell, bool truth)
+{
+    cell->type = GPUVET_TYPE_BOOL;
+    cell->uint = truth;
+    cell->text = truth ? "true" : "false";
+    cell->label = truth ? "Yes" : "No";
+}
+
+/* Writes `units` with a point before its last `decimals` digits. printf takes ten times as long. */
+static const char *write_decimal(struct cell *cell, uint64_t units, unsigned decimals)
+{
+    char *start = cell->buffer + sizeof "18446744073709551615.";
+    *start = '\0';
+    for (unsigned place = 0; units || place <= decimals; place++, units /= 10) {
+        if (place == decimals && decimals)
+            *--start = '.';
+        *--start = (char)('0' + units % 10);
+    }
+    return cell->label = start;
+}
+
+/* All its digits, without trailing zeros. */
+static const char *write_real(struct cell *cell)
+{
+    uint64_t units = cell->real >= 0 && cell->real < 1e11 ? (uint64_t)(cell->real * 1e4 + 0.5) : 0;
+    if ((double)units / 1e4 != cell->real) {
+        cell_append(cell, "%.15g", cell->real);
+        return cell->label;
+    }
+    unsigned decimals = 4;
+    for (; decimals && units % 10 == 0; decimals--)
+        units /= 10;
+    return write_decimal(cell, units, decimals);
+}
+
 void cell_append(struct cell *cell, const char *format, ...)
 {
     size_t used = cell->label == cell->buffer ? strlen(cell->buffer) : 0;
@@ -59,12 +109,11 @@ const char *cell_for_programs(struct cell *cell)
         return cell->text;
     cell->label = NULL;
     if (cell->type == GPUVET_TYPE_REAL)
-        cell_append(cell, "%.15g", cell->real);
-    else if (cell->type == GPUVET_TYPE_INT)
-        cell_append(cell, "%" PRId64, cell->sint);
-    else
-        cell_append(cell, "%" PRIu64, cell->uint);
-    return cell->buffer;
+        return write_real(cell);
+    if (cell->type != GPUVET_TYPE_INT)
+        return write_decimal(cell, cell->uint, 0);
+    cell_append(cell, "%" PRId64, cell->sint);
+    return cell->label;
 }
 
 static void write_bytes(struct cell *cell, double bytes)
@@ -134,7 +183,10 @@ static void write_with_unit(struct cell *cell)
         write_time(cell, number);
         break;
     default:
-        cell_for_programs(cell);
+        if (cell->type == GPUVET_TYPE_REAL && number >= 1 && number < 1e11)
+            write_decimal(cell, (uint64_t)(number * 10 + 0.5), 1);
+        else
+            cell_for_programs(cell);
     }
 }
 
@@ -157,7 +209,7 @@ const char *cell_for_people(struct cell *cell)
         return cell->label;
     if (cell->reason != GPUVET_PRESENT) {
         cell->tone = reasons[cell->reason].tone;
-        return reasons[cell->reason].word;
+        return cell->blank ? "" : reasons[cell->reason].word;
     }
     if (cell->type == GPUVET_TYPE_TEXT)
         return cell->text;

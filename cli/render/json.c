@@ -1,59 +1,83 @@
-/* A JSON array of one object for each row. A missing value is null, with its reason in "errors". */
-#include <json.h>
+/*
+ * A JSON array of one object for each row. A missing value is null, with its reason in "errors".
+ * Rows are written as they come: building objects first would take longer than all the rest of
+ * a short command.
+ */
 #include <stdio.h>
 
 #include "render/render.h"
 
-static json_object *cell_to_json(struct cell *cell)
+void print_json_string(const char *text)
 {
-    if (cell->type == GPUVET_TYPE_BOOL && cell->text)
-        return json_object_new_boolean(cell->uint != 0);
-    if (cell->text)
-        return json_object_new_string(cell->text);
-    if (cell->type == GPUVET_TYPE_REAL)
-        return json_object_new_double_s(cell->real, cell_for_programs(cell));
-    if (cell->type == GPUVET_TYPE_INT)
-        return json_object_new_int64(cell->sint);
-    return json_object_new_uint64(cell->uint);
-}
-
-static void put(json_object *object, const char *key, json_object *value)
-{
-    if (json_object_object_add_ex(object, key, value, JSON_C_OBJECT_KEY_IS_CONSTANT) != 0)
-        must(NULL);
-}
-
-static json_object *row_to_json(const struct table *table, size_t row)
-{
-    json_object *object = must(json_object_new_object());
-    json_object *errors = NULL;
-    for (size_t i = 0; i < table->column_count; i++) {
-        const char *key = table->columns[i].key;
-        if (!key)
-            continue;
-        struct cell cell;
-        cell_fetch(table, row, i, &cell);
-        put(object, key, cell.reason == GPUVET_PRESENT ? must(cell_to_json(&cell)) : NULL);
-        if (cell.reason == GPUVET_PRESENT)
-            continue;
-        errors = errors ? errors : must(json_object_new_object());
-        put(errors, key, must(json_object_new_string(gpuvet_reason_name(cell.reason))));
+    putchar_unlocked('"');
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\' || (unsigned char)*text < ' ')
+            printf((unsigned char)*text < ' ' ? "\\u%04x" : "\\%c", *text);
+        else
+            putchar_unlocked(*text);
     }
-    if (table->simulated)
-        put(object, "simulated", must(json_object_new_boolean(true)));
-    put(object, "errors", errors ? errors : must(json_object_new_object()));
-    return object;
+    putchar_unlocked('"');
+}
+
+static void print_key(const char *key, bool first)
+{
+    if (!first)
+        putchar_unlocked(',');
+    print_json_string(key);
+    putchar_unlocked(':');
+}
+
+static void print_value(struct cell *cell)
+{
+    if (cell->reason != GPUVET_PRESENT)
+        print_plain("null");
+    else if (cell->text && cell->type != GPUVET_TYPE_BOOL)
+        print_json_string(cell->text);
+    else
+        print_plain(cell_for_programs(cell));
+}
+
+static void print_errors(const struct table *table, size_t row, size_t count)
+{
+    for (size_t i = 0, printed = 0; printed < count; i++) {
+        struct cell cell;
+        if (!table->columns[i].key)
+            continue;
+        cell_fetch(table, row, i, &cell);
+        if (cell.reason != GPUVET_PRESENT) {
+            print_key(table->columns[i].key, printed++ == 0);
+            print_json_string(gpuvet_reason_name(cell.reason));
+        }
+    }
+}
+
+static void print_row(const struct table *table, size_t row)
+{
+    size_t printed = 0;
+    size_t missing = 0;
+    putchar_unlocked('{');
+    for (size_t i = 0; i < table->column_count; i++) {
+        struct cell cell;
+        if (!table->columns[i].key)
+            continue;
+        cell_fetch(table, row, i, &cell);
+        print_key(table->columns[i].key, printed++ == 0);
+        print_value(&cell);
+        missing += cell.reason != GPUVET_PRESENT;
+    }
+    print_plain(table->simulated ? ",\"simulated\":true,\"errors\":{" : ",\"errors\":{");
+    print_errors(table, row, missing);
+    print_plain("}}");
 }
 
 void render_json(const struct table *table)
 {
     const char *between = table->one_line || table->row_count == 0 ? "" : "\n";
-    putchar('[');
+    putchar_unlocked('[');
     for (size_t row = 0; row < table->row_count; row++) {
-        json_object *object = row_to_json(table, row);
-        const char *text = json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
-        printf("%s%s%s", row ? "," : "", between, (const char *)must((void *)text));
-        json_object_put(object);
+        print_plain(row ? "," : "");
+        print_plain(between);
+        print_row(table, row);
     }
     printf("%s]\n", between);
 }

@@ -51,12 +51,7 @@ void render_parts(struct table style, enum format format, const struct part_colu
     for (size_t i = 0; i < column_count; i++)
         plain[i] = columns[i].column;
     struct part_table data = {columns, rows.parts};
-    style.columns = plain;
-    style.column_count = column_count;
-    style.row_count = rows.count;
-    style.fill = fill_from_part;
-    style.data = &data;
-    render(&style, format);
+    render_rows(style, format, plain, column_count, rows.count, fill_from_part, &data);
     free(plain);
 }
 

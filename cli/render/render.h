@@ -2,12 +2,14 @@
 #ifndef GPUVET_CLI_RENDER_H
 #define GPUVET_CLI_RENDER_H
 
+#include <stdio.h>
+
 #include "cli.h"
 
 /* Colour, which only ever repeats what the text says. */
 enum tone { TONE_PLAIN, TONE_STRONG, TONE_FAINT, TONE_GOOD, TONE_WARNING, TONE_BAD };
 
-enum { CELL_TEXT_SIZE = 512 };
+enum { CELL_TEXT_SIZE = 2048 };
 
 struct cell {
     gpuvet_reason reason;
@@ -21,6 +23,7 @@ struct cell {
     const char *text;  /* Of a TEXT value; or a choice's name, if it has one. */
     const char *label; /* What a table shows in place of the value, if anything. */
     enum tone tone;
+    bool blank;                  /* A table shows nothing for its reason. */
     char buffer[CELL_TEXT_SIZE]; /* For `text` or `label` to point into. */
 };
 
@@ -52,11 +55,28 @@ struct table {
     enum layout layout;
     size_t width; /* What elastic columns shrink to fit; 0 for the terminal's. */
     bool no_header;
-    bool continued; /* A later pass of a loop. */
-    bool one_line;  /* JSON: so that each pass of a loop is one line. */
+    bool blank_if_not_applicable;
+    size_t *widths_so_far; /* For a loop: by column, kept from pass to pass. May be NULL. */
+    bool continued;        /* A later pass of a loop. */
+    bool one_line;         /* JSON: so that each pass of a loop is one line. */
 };
 
 void render(const struct table *table, enum format format);
+
+/* The same, for a table whose settings are in `style`. */
+void render_rows(struct table style, enum format format, const struct column *columns,
+                 size_t column_count, size_t row_count,
+                 void (*fill)(const void *, size_t, size_t, struct cell *), const void *data);
+
+void print_json_string(const char *text);
+
+/* The program has one thread, and locking the stream would double the time of a long table. */
+static inline void print_plain(const char *text)
+{
+    while (*text)
+        putchar_unlocked(*text++);
+}
+
 void render_table(const struct table *table);
 void render_csv(const struct table *table);
 void render_json(const struct table *table);
@@ -66,6 +86,10 @@ void render_json(const struct table *table);
 void cell_fetch(const struct table *table, size_t row, size_t column, struct cell *cell);
 void cell_from_field(struct cell *cell, const gpuvet_part *part, const gpuvet_field *field);
 void cell_from_text(struct cell *cell, const char *text);
+
+void cell_from_uint(struct cell *cell, uint64_t number);
+void cell_from_real(struct cell *cell, double number);
+void cell_from_bool(struct cell *cell, bool truth);
 
 /* Sets the label, or adds to one that this function set. */
 __attribute__((format(printf, 2, 3))) void cell_append(struct cell *cell, const char *format, ...);
@@ -89,6 +113,9 @@ void print_toned(enum tone tone, const char *text);
 
 /* Prints as much as fits in `width` columns, marking a cut. Returns the columns used. */
 size_t print_fitted(enum tone tone, const char *text, size_t width);
+
+/* Prints the rest of a line that is at column `indent`, going on in that column as needed. */
+void print_wrapped(enum tone tone, const char *text, size_t indent, size_t width);
 
 void print_simulated_notice(const char *machine);
 

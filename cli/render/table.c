@@ -34,6 +34,10 @@ static struct extent measure_column(const struct table *table, size_t index)
         size_t width = text_width(cell_for_people(&cell));
         extent.width = width > extent.width ? width : extent.width;
     }
+    if (table->widths_so_far && table->widths_so_far[index] > extent.width)
+        extent.width = table->widths_so_far[index];
+    if (table->widths_so_far)
+        table->widths_so_far[index] = extent.width;
     return needed ? extent : (struct extent){0};
 }
 
@@ -60,9 +64,12 @@ static void print_aligned(enum tone tone, const char *text, struct extent extent
     size_t before = extent.right && width < extent.width ? extent.width - width : 0;
     *owed += before;
     if (*text) {
-        printf("%*s", (int)*owed, "");
-        width = print_fitted(tone, text, extent.width);
-        *owed = 0;
+        for (; *owed > 0; --*owed)
+            putchar_unlocked(' ');
+        if (width <= extent.width)
+            print_toned(tone, text);
+        else
+            width = print_fitted(tone, text, extent.width);
     }
     *owed += extent.width - before - width + GAP;
 }
@@ -76,11 +83,11 @@ static void print_rows(const struct table *table, struct extent *extents)
         for (size_t i = 0; i < table->column_count; i++) {
             if (!extents[i].width)
                 continue;
-            struct cell cell = {.label = table->columns[i].title, .tone = TONE_STRONG};
+            struct cell cell;
             if (line)
                 cell_fetch(table, line - 1, i, &cell);
-            const char *text = cell_for_people(&cell);
-            print_aligned(cell.tone, text, extents[i], &owed);
+            const char *text = line ? cell_for_people(&cell) : table->columns[i].title;
+            print_aligned(line ? cell.tone : TONE_STRONG, text, extents[i], &owed);
         }
         putchar('\n');
     }
@@ -164,4 +171,16 @@ void render(const struct table *table, enum format format)
         render_csv(table);
     else
         render_table(table);
+}
+
+void render_rows(struct table style, enum format format, const struct column *columns,
+                 size_t column_count, size_t row_count,
+                 void (*fill)(const void *, size_t, size_t, struct cell *), const void *data)
+{
+    style.columns = columns;
+    style.column_count = column_count;
+    style.row_count = row_count;
+    style.fill = fill;
+    style.data = data;
+    render(&style, format);
 }

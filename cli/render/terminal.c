@@ -83,9 +83,13 @@ static size_t fit(const char *text, size_t limit, size_t *used)
 
 size_t text_width(const char *text)
 {
-    size_t width;
-    fit(text, SIZE_MAX, &width);
-    return width;
+    size_t ascii = 0;
+    while ((signed char)text[ascii] > 0)
+        ascii++;
+    size_t rest = 0;
+    if (text[ascii])
+        fit(text + ascii, SIZE_MAX, &rest);
+    return ascii + rest;
 }
 
 size_t print_fitted(enum tone tone, const char *text, size_t width)
@@ -110,7 +114,25 @@ size_t print_fitted(enum tone tone, const char *text, size_t width)
 
 void print_toned(enum tone tone, const char *text)
 {
-    print_fitted(tone, text, SIZE_MAX);
+    if (tone == TONE_PLAIN || !has_colour())
+        print_plain(text);
+    else
+        print_fitted(tone, text, SIZE_MAX);
+}
+
+void print_wrapped(enum tone tone, const char *text, size_t indent, size_t width)
+{
+    for (size_t pad = 0; *text; pad = indent) {
+        size_t used;
+        size_t bytes = fit(text, width > indent + 8 ? width - indent : 8, &used);
+        const char *space = text[bytes] ? memrchr(text, ' ', bytes + 1) : NULL;
+        char *line = must(strndup(text, space ? (size_t)(space - text) : bytes));
+        printf("%*s", (int)pad, "");
+        print_toned(tone, line);
+        putchar('\n');
+        text += strlen(line) + (space != NULL);
+        free(line);
+    }
 }
 
 void print_simulated_notice(const char *machine)

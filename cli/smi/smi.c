@@ -132,6 +132,18 @@ static int drop_unopened(struct part_rows *gpus)
     return kept ? EXIT_DONE : status;
 }
 
+/* nvidia-smi would hang. Silence and 0 would let a script take the GPU for idle. */
+static bool report_hung(const gpuvet_part *node)
+{
+    bool any = false;
+    for (size_t i = 0; i < gpuvet_part_count(node, GPUVET_SCOPE_GPU); i++) {
+        const gpuvet_part *gpu = gpuvet_part_child(node, GPUVET_SCOPE_GPU, i);
+        if (gpuvet_get_reason(gpu, field_named("reachable")) == GPUVET_TIMED_OUT)
+            any = complain(true, "GPU %" PRIu64 " timed out", uint_or(gpu, "index", i));
+    }
+    return any;
+}
+
 static int print_reading(const struct smi_call *call, const gpuvet_part *node, bool first)
 {
     if (first && has_value(node, "simulated"))
@@ -176,6 +188,8 @@ static int run_call(const struct smi_call *call, const struct options *options)
             status = print_reading(call, node, loop.passes == 1);
         else if (!loop_was_stopped())
             status = report_failure(&source);
+        if (node && report_hung(node) && source.once)
+            status = SMI_OTHER_ERROR;
     }
     source_close(&source);
     return status;

@@ -12,8 +12,7 @@
 
 enum { UPTIME = 12 * 24 * 3600, FIRST_PID = 48210, MIB = 1024 * 1024 };
 
-/* Starts a part with every field unsupported, then applies each list in turn. */
-static void apply(gpuvet_part *part, const struct setting *const *lists, size_t count)
+void demo_apply(gpuvet_part *part, const struct setting *const *lists, size_t count)
 {
     part_set_reasons(part, part->first, scope_table[part->scope].end - 1, GPUVET_UNSUPPORTED, 3);
     for (size_t i = 0; i < count && lists[i]; i++) {
@@ -129,7 +128,7 @@ static void add_links(gpuvet_part *gpu, const struct demo_machine *machine, doub
     part_resize(gpu, GPUVET_SCOPE_NVLINK, part_uint_or(gpu, F_NVLINK_COUNT, 0));
     for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_NVLINK); i++) {
         gpuvet_part *link = part_child(gpu, GPUVET_SCOPE_NVLINK, i);
-        apply(link, machine->nvlink, COUNT_OF(machine->nvlink));
+        demo_apply(link, machine->nvlink, COUNT_OF(machine->nvlink));
         part_set_uint(link, F_LINK_INDEX, i);
         for (enum field_id id = F_LINK_TX_BYTES; id <= F_LINK_RX_BYTES; id++)
             part_set_uint(link, id, UINT64_C(1) << 40);
@@ -139,7 +138,7 @@ static void add_links(gpuvet_part *gpu, const struct demo_machine *machine, doub
     part_resize(gpu, GPUVET_SCOPE_C2C, part_uint_or(gpu, F_C2C_COUNT, 0));
     for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_C2C); i++) {
         gpuvet_part *link = part_child(gpu, GPUVET_SCOPE_C2C, i);
-        apply(link, &machine->c2c, 1);
+        demo_apply(link, &machine->c2c, 1);
         part_set_uint(link, F_C2C_INDEX, i);
     }
 }
@@ -162,13 +161,14 @@ static void fill(gpuvet_part *node, const struct demo_machine *machine)
             return;
         bool busy = i < machine->busy_gpus;
         double load = busy ? 0.72 + 0.2 * wave(now, 23, i) + 0.08 * wave(now, 3.1, i) : 0;
-        apply(gpu, machine->gpu, COUNT_OF(machine->gpu));
+        demo_apply(gpu, machine->gpu, COUNT_OF(machine->gpu));
         set_identity(gpu, i, machine->bus_ids[i]);
         set_load(gpu, load);
         add_job(gpu, i, busy);
         add_links(gpu, machine, load);
     }
     part_set_uint(node, F_GPU_COUNT, part_count(node, GPUVET_SCOPE_GPU));
+    demo_add_wiring(node, machine);
 }
 
 const char *gpuvet_demo_name(size_t position)

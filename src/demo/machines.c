@@ -13,7 +13,7 @@ static const struct setting any_gpu[] = {
     SET(EVENTS_SUPPORTED, "0x1ff"), SET_ALL(EVENT_IDLE, TIME_POWER_BRAKE, "0"),
     SET_ALL(PCIE_WIDTH, PCIE_WIDTH_MAX, "16"), SET_ALL(PCIE_REPLAYS, PCIE_FATAL, "0"),
     SET(RECOVERY_ACTION, "none"), SET(PERSISTENCE, "true"), SET(COMPUTE_MODE, "default"),
-    SET(VIRTUALIZATION, "none"), SET(MIG_COUNT, "0"), END,
+    SET(VIRTUALIZATION, "none"), SET(MIG_COUNT, "0"), SET(GPU_RDMA, "true"), END,
 };
 
 #define ECC_CLEAN(id) \
@@ -66,7 +66,8 @@ static const struct setting rtx_4080[] = {
     POWER("320"), CLOCKS("3105", "11501"), SET_ALL(PCIE_GEN, PCIE_GEN_HOST_MAX, "4"),
     SET(NAME, "NVIDIA GeForce RTX 4080 SUPER"), SET(COMPUTE_CAP, "8.9"), SET(VBIOS, "95.03.44.40.0D"),
     SET(PCI_DEVICE_ID, "0x270210de"), SET(MEMORY_TOTAL, "17171480576"), SET(MEMORY_RESERVED, "452984832"),
-    SET(PCI_SUB_CLASS, "0"), SET(FAN_SPEED, "46"), SET(PERSISTENCE, "false"), END,
+    SET(PCI_SUB_CLASS, "0"), SET(FAN_SPEED, "46"), SET(PERSISTENCE, "false"),
+    SET(GPU_RDMA, "false"), END,
 };
 
 static const struct setting any_link[] = {
@@ -86,19 +87,24 @@ static const struct setting c2c[] = {
     SET(C2C_STATE, "active"), SET(C2C_SPEED, "44712000000"), SET_ALL(C2C_CRC, C2C_REPLAY_RUNS, "0"), END,
 };
 
+static const struct setting xeon[] = {
+    SET(CPU_ARCH, "x86_64"), SET(CPU_VENDOR, "GenuineIntel"), SET(CPU_FAMILY, "6"), SET(CPU_MODEL, "143"), END,
+};
+static const struct setting grace[] = {SET(CPU_ARCH, "arm64"), END};
+
 #define BUS_IDS(...) (const char *const[]){__VA_ARGS__, NULL}
 
 const struct demo_machine demo_machines[] = {
     {"hgx-h100", "demo-hgx",
      BUS_IDS("18:00.0", "2a:00.0", "3a:00.0", "5d:00.0", "9a:00.0", "ab:00.0", "ba:00.0", "db:00.0"),
-     6, {any_gpu, with_ecc, h100}, {any_link, nvlink_4}, NULL},
+     6, {any_gpu, with_ecc, h100}, {any_link, nvlink_4}, NULL, xeon, 1, 400},
     {"gb200", "demo-tray04", BUS_IDS("8:01:00.0", "9:01:00.0", "18:01:00.0", "19:01:00.0"),
-     4, {any_gpu, with_ecc, gb200}, {any_link, nvlink_5}, c2c},
+     4, {any_gpu, with_ecc, gb200}, {any_link, nvlink_5}, c2c, grace, 0, 400},
     {"dgx2", "demo-dgx2",
-     BUS_IDS("34:00.0", "36:00.0", "39:00.0", "3b:00.0", "57:00.0", "59:00.0", "5c:00.0", "5e:00.0",
-             "b7:00.0", "b9:00.0", "bc:00.0", "be:00.0", "e0:00.0", "e2:00.0", "e5:00.0", "e7:00.0"),
-     12, {any_gpu, with_ecc, v100}, {any_link, nvlink_2}, NULL},
-    {"desktop", "demo-desktop", BUS_IDS("01:00.0"), 1, {any_gpu, rtx_4080}, {NULL}, NULL},
+     BUS_IDS("34:00.0", "36:00.0", "3b:00.0", "3d:00.0", "57:00.0", "59:00.0", "5e:00.0", "60:00.0",
+             "b7:00.0", "b9:00.0", "be:00.0", "c0:00.0", "e0:00.0", "e2:00.0", "e7:00.0", "e9:00.0"),
+     12, {any_gpu, with_ecc, v100}, {any_link, nvlink_2}, NULL, xeon, 2, 100},
+    {"desktop", "demo-desktop", BUS_IDS("01:00.0"), 1, {any_gpu, rtx_4080}, {NULL}, NULL, xeon, 0, 0},
     {0},
 };
 

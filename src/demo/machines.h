@@ -2,7 +2,7 @@
 #ifndef GPUVET_DEMO_MACHINES_H
 #define GPUVET_DEMO_MACHINES_H
 
-#include "model/field.h"
+#include "model/part.h"
 
 /* Gives the fields from `first` to `last` one value. A list of these ends with a NULL text. */
 struct setting {
@@ -19,9 +19,17 @@ struct demo_machine {
     const struct setting *gpu[3];
     const struct setting *nvlink[2];
     const struct setting *c2c;
+    const struct setting *cpu;
+    unsigned gpus_per_switch; /* 0 puts each on a root port. */
+    unsigned port_gigabits;   /* Of the card beside each switch or lone GPU; 0 for none. */
 };
 
 /* Ends with a NULL name. */
 extern const struct demo_machine demo_machines[];
+
+/* Starts a part with every field unsupported, then applies each list in turn. */
+void demo_apply(gpuvet_part *part, const struct setting *const *lists, size_t count);
+
+void demo_add_wiring(gpuvet_part *node, const struct demo_machine *machine);
 
 #endif

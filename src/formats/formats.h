@@ -19,8 +19,9 @@ struct document {
 /* The line of the file that holds this byte of the document. */
 size_t document_line(const struct document *document, size_t offset);
 
-/* Fills an empty node. */
+/* Each fills an empty node. */
 gpuvet_status parse_snapshot_json(const struct document *document, gpuvet_part *node);
+gpuvet_status parse_xml(const struct document *document, gpuvet_part *node);
 
 /* A snapshot leaves out the NVML code that most often goes with a reason. */
 static inline unsigned usual_driver_code(gpuvet_reason reason)

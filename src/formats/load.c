@@ -32,7 +32,7 @@ static void skip_to_document(struct document *document)
 {
     if (begins_with(document, "\xef\xbb\xbf"))
         skip(document, 3);
-    while (document->size && *document->text != '{') {
+    while (document->size && *document->text != '{' && *document->text != '<') {
         const char *line_end = memchr(document->text, '\n', document->size);
         if (*document->text && strchr(" \t\r\n", *document->text))
             skip(document, 1);
@@ -50,12 +50,16 @@ static gpuvet_status parse(struct document *document, gpuvet_part *node)
         return fail(GPUVET_ERROR_INPUT, "it is empty, not a snapshot; " REMEDY);
     if (begins_with(document, "\x1f\x8b"))
         return fail(GPUVET_ERROR_INPUT, "it is compressed; unpack it with gunzip");
-    if (begins_with(document, "\xff\xfe") || begins_with(document, "\xfe\xff"))
+    bool utf16 = begins_with(document, "\xff\xfe") || begins_with(document, "\xfe\xff");
+    if (utf16 && memchr(document->text, '{', document->size < 4 ? document->size : 4))
         return fail(GPUVET_ERROR_INPUT, "it is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'");
+    if (utf16) /* expat reads that itself. */
+        return parse_xml(document, node);
     skip_to_document(document);
     if (document->size == 0)
-        return fail(GPUVET_ERROR_INPUT, "it is not a gpuvet snapshot; " REMEDY);
-    return parse_snapshot_json(document, node);
+        return fail(GPUVET_ERROR_INPUT,
+                    "it is not a gpuvet snapshot or NCCL topology XML; " REMEDY);
+    return *document->text == '<' ? parse_xml(document, node) : parse_snapshot_json(document, node);
 }
 
 gpuvet_status gpuvet_snapshot_load(gpuvet_snapshot *snapshot, const char *data, size_t size)

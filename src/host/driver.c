@@ -63,8 +63,7 @@ static bus_address *list_addresses(const char *root, size_t *count)
 
 bool host_can_list(const struct field_set *wanted)
 {
-    static const enum field_id listed[] = {F_INDEX, F_REACHABLE, F_NAME,     F_UUID,
-                                           F_MINOR, F_BUS_ID,    F_MIG_COUNT};
+    static const enum field_id listed[] = {F_INDEX, F_NAME, F_UUID, F_MINOR, F_BUS_ID, F_MIG_COUNT};
     struct field_set others = *wanted;
     for (size_t i = 0; i < COUNT_OF(listed); i++)
         field_set_remove(&others, listed[i]);

@@ -13,6 +13,11 @@ void host_read_node(const char *root, const struct field_set *wanted, gpuvet_par
 /* Needs the GPU's bus id and virtualization mode. */
 void host_read_root_port(const char *root, gpuvet_part *gpu);
 
+/* wiring.c */
+
+/* Replaces the node's hops, ports and NUMA nodes. Needs the GPUs' bus ids. */
+void host_read_wiring(const char *root, const struct field_set *wanted, gpuvet_part *node);
+
 /* driver.c: the kernel driver's own files. */
 
 enum { VERSION_SIZE = 64 };

@@ -4,19 +4,8 @@
 
 #include "host/files.h"
 #include "host/host.h"
+#include "model/pci.h"
 #include "model/text.h"
-
-/* The generation of a speed such as "16.0 GT/s PCIe", or 0 if it has none. */
-static unsigned generation_of(const char *speed)
-{
-    static const double transfer_rates[] = {2.5, 5, 8, 16, 32, 64, 128};
-    double rate;
-    for (unsigned i = 0; i < COUNT_OF(transfer_rates) && text_to_real(speed, &rate); i++) {
-        if (rate == transfer_rates[i])
-            return i + 1;
-    }
-    return 0;
-}
 
 void host_read_root_port(const char *root, gpuvet_part *gpu)
 {
@@ -39,6 +28,6 @@ void host_read_root_port(const char *root, gpuvet_part *gpu)
     char speed[64];
     if (rest &&
         host_line(root, speed, sizeof speed, "/sys/bus/pci/devices/%s/max_link_speed", port) &&
-        generation_of(speed))
-        part_set_uint(gpu, F_PCIE_GEN_HOST_MAX, generation_of(speed));
+        pcie_generation_of(speed))
+        part_set_uint(gpu, F_PCIE_GEN_HOST_MAX, pcie_generation_of(speed));
 }

@@ -22,4 +22,14 @@ enum link_end { LINK_END_GPU, LINK_END_CPU, LINK_END_SWITCH, LINK_END_UNKNOWN = 
 /* Bits, since one process can be on several of the driver's lists. */
 enum process_type { PROCESS_COMPUTE = 1, PROCESS_GRAPHICS = 2, PROCESS_MPS = 4 };
 
+enum virtualization { GUEST_PASSTHROUGH = 1, GUEST_VGPU };
+
+enum wiring_source { WIRING_SYSFS, WIRING_NCCL_XML };
+
+enum architecture { ARCH_X86, ARCH_ARM, ARCH_POWER };
+
+enum port_kind { PORT_INFINIBAND, PORT_ROCE, PORT_EFA, PORT_SLINGSHOT, PORT_ETHERNET };
+
+enum port_role { ROLE_COMPUTE, ROLE_OTHER, ROLE_MANAGEMENT };
+
 #endif

@@ -21,7 +21,10 @@ gpuvet_part *part_new(gpuvet_scope scope)
 
 void part_clear(gpuvet_part *part)
 {
-    part_set_reasons(part, part->first, scope_table[part->scope].end - 1, GPUVET_NOT_COLLECTED, 0);
+    for (enum field_id id = part->first; id < scope_table[part->scope].end; id++) {
+        if (part_value(part, id)->collected)
+            part_set_reason(part, id, GPUVET_NOT_COLLECTED, 0);
+    }
     for (gpuvet_scope scope = 0; scope < (gpuvet_scope)SCOPE_COUNT; scope++) {
         part_resize(part, scope, 0);
         free(part->children[scope].items);
@@ -88,6 +91,15 @@ gpuvet_part *part_add(gpuvet_part *parent, gpuvet_scope scope)
     }
     child->parent = parent;
     list->items[list->count++] = child;
+    return child;
+}
+
+gpuvet_part *part_add_numbered(gpuvet_part *parent, gpuvet_scope scope)
+{
+    gpuvet_part *child = part_add(parent, scope);
+    if (child)
+        part_set_uint(child, child->first, part_count(parent, scope) - 1);
+    part_set_uint(parent, scope_table[scope].count, part_count(parent, scope));
     return child;
 }
 

@@ -50,6 +50,9 @@ void part_note_no_memory(gpuvet_part *part);
 /* Appends an empty child, or returns NULL when out of memory. */
 gpuvet_part *part_add(gpuvet_part *parent, gpuvet_scope scope);
 
+/* The same, for scopes whose first field is the position. It also updates the parent's count. */
+gpuvet_part *part_add_numbered(gpuvet_part *parent, gpuvet_scope scope);
+
 /* Keeps the first `count` children, adding empty ones as needed. False when out of memory. */
 bool part_resize(gpuvet_part *parent, gpuvet_scope scope, size_t count);
 

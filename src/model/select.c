@@ -94,6 +94,15 @@ static gpuvet_status find_named(const gpuvet_part *node, const char *selector,
     if (found > 1)
         return fail(GPUVET_ERROR_ARGUMENT, "'%.64s' matches %zu GPUs; give more of the UUID",
                     selector, found);
+    for (size_t i = 0; i < count && !found && strncasecmp(selector, "GPU-", 4) == 0; i++) {
+        const gpuvet_part *silent = part_child(node, GPUVET_SCOPE_GPU, i);
+        if (!part_has(silent, F_UUID) && part_reason(silent, F_UUID) != GPUVET_NOT_COLLECTED)
+            return fail(
+                GPUVET_ERROR_UNCERTAIN,
+                "no GPU that answers matches '%.64s'; it may be GPU %u, whose UUID is unknown (%s)",
+                selector, (unsigned)part_uint_or(silent, F_INDEX, i),
+                gpuvet_reason_name(part_reason(silent, F_UUID)));
+    }
     return found ? GPUVET_OK : fail_no_such_gpu(selector, count);
 }
 

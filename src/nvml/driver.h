@@ -12,6 +12,7 @@ struct reader;
 /* What stopped NVML from loading or starting. */
 struct nvml_failure {
     enum driver_state state;
+    bool path_was_given;
     unsigned code;    /* NVML's return code, if it gave one. */
     char detail[256]; /* The loader's complaint, or the stub's path. */
 };
@@ -44,6 +45,7 @@ struct nvml_plan {
     struct field_set wanted; /* With the fields that they are worked out from. */
     const struct reader *readers[MAX_READERS];
     unsigned reader_count;
+    unsigned identity_count; /* So many of the first readers only say which GPU this is. */
     bool has_rates;
 };
 
@@ -61,12 +63,12 @@ bool nvml_gpu_open(struct nvml_gpu *gpu, gpuvet_part *part);
 /* Takes the first of a rate's two samples, so that the wait between them can be shared. */
 void nvml_gpu_start_rates(struct nvml_gpu *gpu, const struct nvml_plan *plan);
 
-/* Runs the plan's readers from `first` up to, but not including, `end`. */
-void nvml_gpu_read(struct nvml_gpu *gpu, const struct nvml_plan *plan, unsigned first, unsigned end,
-                   gpuvet_part *part);
+/* The first reads which GPU this is, and the second all the rest of the plan. */
+void nvml_gpu_identify(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part);
+void nvml_gpu_read(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part);
 
-/* How many of the plan's first readers only say which GPU this is. */
-unsigned nvml_identity_readers(const struct nvml_plan *plan);
+/* Asks which GPUs of the node may reach each other's memory, among those that are reachable. */
+void nvml_read_peers(const struct nvml *nvml, gpuvet_part *node);
 
 /* Asks CUDA itself for the ordinal of each GPU in the node, by bus id. Takes about 0.2 s. */
 void cuda_read_ordinals(gpuvet_part *node);

@@ -68,12 +68,31 @@ static void run_reader(const struct reading *reading, const struct reader *reade
         copy_range(fixed, reading->part, reader);
 }
 
-void nvml_gpu_read(struct nvml_gpu *gpu, const struct nvml_plan *plan, unsigned first, unsigned end,
-                   gpuvet_part *part)
+/* A handle and cached values outlast their GPU, so this takes a call that every GPU answers. */
+static void check_reachable(const struct reading *reading)
+{
+    unsigned mode;
+    nv_return code = DEVICE_CALL(reading, DeviceGetComputeMode, &mode);
+    if (code == NV_ERROR_GPU_IS_LOST || code == NV_ERROR_UNKNOWN)
+        store_failure(reading->part, F_REACHABLE, F_REACHABLE, code);
+    else if (part_reason(reading->part, F_REACHABLE) == GPUVET_DRIVER_ERROR)
+        part_set_uint(reading->part, F_REACHABLE, true);
+}
+
+void nvml_gpu_identify(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part)
 {
     const struct reading reading = {gpu, gpu->nvml, gpu->device, &plan->wanted, part};
-    for (unsigned i = first; i < end; i++)
+    for (unsigned i = 0; i < plan->identity_count; i++)
         run_reader(&reading, plan->readers[i]);
+}
+
+void nvml_gpu_read(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part)
+{
+    const struct reading reading = {gpu, gpu->nvml, gpu->device, &plan->wanted, part};
+    for (unsigned i = plan->identity_count; i < plan->reader_count; i++)
+        run_reader(&reading, plan->readers[i]);
+    if (wants(&reading, F_REACHABLE) || part_reason(part, F_REACHABLE) == GPUVET_DRIVER_ERROR)
+        check_reachable(&reading);
 }
 
 void nvml_gpu_start_rates(struct nvml_gpu *gpu, const struct nvml_plan *plan)

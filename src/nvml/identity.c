@@ -101,3 +101,14 @@ nv_return read_hostname(const struct reading *reading, const struct reader *read
     store_text(reading->part, reader->first, hostname.text, sizeof hostname.text);
     return code;
 }
+
+/* Only CUDA tells this outright, and starting it takes ten times as long as all the rest. */
+nv_return read_rdma_support(const struct reading *reading, const struct reader *reader)
+{
+    unsigned brand = 0;
+    nv_return code = DEVICE_CALL(reading, DeviceGetBrand, &brand);
+    bool consumer = brand == NV_BRAND_GEFORCE || brand == NV_BRAND_GEFORCE_RTX ||
+                    brand == NV_BRAND_TITAN || brand == NV_BRAND_TITAN_RTX;
+    part_set_uint(reading->part, reader->first, !consumer);
+    return code;
+}

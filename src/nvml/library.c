@@ -93,7 +93,7 @@ static enum driver_state identify(struct nvml *nvml, struct nvml_failure *failur
 
 struct nvml *nvml_load(const char *path, struct nvml_failure *failure)
 {
-    *failure = (struct nvml_failure){.state = DRIVER_RUNNING};
+    *failure = (struct nvml_failure){.state = DRIVER_RUNNING, .path_was_given = path != NULL};
     struct nvml *nvml = calloc(1, sizeof *nvml);
     if (!nvml)
         return NULL;

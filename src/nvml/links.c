@@ -104,6 +104,7 @@ static void read_connection(const struct reading *reading, gpuvet_part *link, un
 
 static void finish_state(const struct reading *reading, gpuvet_part *link, unsigned index)
 {
+    part_set_reason(link, F_LINK_PEER_TRAFFIC, GPUVET_NOT_COLLECTED, 0);
     /* The older call cannot tell sleep from inactive, but the GPUs that need it never sleep. */
     if (part_reason(link, F_LINK_STATE) == GPUVET_UNSUPPORTED) {
         unsigned active = 0;
@@ -162,11 +163,28 @@ static void count_links_up(gpuvet_part *gpu)
             part_copy(gpu, F_NVLINK_UP, link, F_LINK_STATE);
             return;
         }
+        if (part_value(link, F_LINK_STATE)->uint > LINK_SLEEP) {
+            part_set_reason(gpu, F_NVLINK_UP, GPUVET_DRIVER_ERROR, 0);
+            return;
+        }
         up += !part_is(link, F_LINK_STATE, LINK_INACTIVE);
     }
     part_copy(gpu, F_NVLINK_UP, gpu, F_NVLINK_COUNT);
     if (part_has(gpu, F_NVLINK_COUNT))
         part_set_uint(gpu, F_NVLINK_UP, up);
+}
+
+/* A driver that will not count the links may still answer for each. */
+static void count_nvlinks(const struct reading *reading)
+{
+    read_link_count(reading, GPUVET_SCOPE_NVLINK, NV_FI_DEV_NVLINK_LINK_COUNT);
+    if (part_reason(reading->part, F_NVLINK_COUNT) != GPUVET_UNSUPPORTED)
+        return;
+    unsigned active;
+    for (unsigned i = 0; i < MAX_BELIEVABLE_COUNT &&
+                         DEVICE_CALL(reading, DeviceGetNvLinkState, i, &active) == NV_SUCCESS;
+         i++)
+        part_add_numbered(reading->part, GPUVET_SCOPE_NVLINK);
 }
 
 void start_link_traffic(const struct reading *reading)
@@ -178,7 +196,7 @@ void start_link_traffic(const struct reading *reading)
     sample.part = gpu->traffic_sample = part_new(GPUVET_SCOPE_GPU);
     if (!sample.part)
         return;
-    read_link_count(&sample, GPUVET_SCOPE_NVLINK, NV_FI_DEV_NVLINK_LINK_COUNT);
+    count_nvlinks(&sample);
     read_each_link(&sample, GPUVET_SCOPE_NVLINK, traffic_sources, COUNT_OF(traffic_sources));
     gpu->traffic_time = monotonic_now();
 }
@@ -224,7 +242,7 @@ nv_return read_nvlinks(const struct reading *reading, const struct reader *reade
 {
     (void)reader;
     gpuvet_part *gpu = reading->part;
-    read_link_count(reading, GPUVET_SCOPE_NVLINK, NV_FI_DEV_NVLINK_LINK_COUNT);
+    count_nvlinks(reading);
     read_each_link(reading, GPUVET_SCOPE_NVLINK, nvlink_sources, COUNT_OF(nvlink_sources));
     for (unsigned i = 0; i < part_count(gpu, GPUVET_SCOPE_NVLINK); i++) {
         gpuvet_part *link = part_child(gpu, GPUVET_SCOPE_NVLINK, i);

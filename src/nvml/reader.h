@@ -87,7 +87,7 @@ void read_link_count(const struct reading *reading, gpuvet_scope scope, unsigned
 
 /* The readers that are too long for readers.c, and what they share. */
 reader_function read_compute_capability, read_inforom_validity, read_pci, read_pci_class,
-    read_platform, read_module_id, read_hostname;
+    read_platform, read_module_id, read_hostname, read_rdma_support;
 reader_function read_memory, read_protected_memory, read_ecc_count, read_sram_errors,
     read_retired_pages, read_remapped_rows, read_inactive_rows, read_spare_rows;
 reader_function read_utilization, read_encoder_stats, read_temperature, read_energy,

@@ -162,6 +162,7 @@ static const struct reader readers[] = {
     {RANGE(CHASSIS_SERIAL, FABRIC_GUID, platform)},
     {ONE(MODULE_ID, module_id), FIXED},
     {ONE(GPU_HOSTNAME, hostname)},
+    {ONE(GPU_RDMA, rdma_support), FIXED},
 
     {RANGE(UTIL_GPU, UTIL_MEMORY, utilization)},
     {ONE(UTIL_ENCODER, pair), CALL(EncoderUtilization)},
@@ -246,6 +247,14 @@ static const struct reader readers[] = {
 static const struct {
     enum field_id first, last, needed;
 } dependencies[] = {
+    {F_WIRING_SOURCE, F_NOTE_COUNT, F_GPU_HOP},
+    {F_NUMA_ID, F_NOTE_TEXT, F_GPU_HOP},
+    {F_SYSFS_PATH, F_INDEX_ON_HOST, F_GPU_HOP},
+    {F_LINK_REMOTE_CLASS, F_LINK_REMOTE_CLASS, F_GPU_HOP},
+    {F_LINK_REMOTE_CLASS, F_LINK_REMOTE_CLASS, F_LINK_REMOTE_TYPE},
+    {F_LINK_REMOTE_CLASS, F_LINK_REMOTE_CLASS, F_LINK_REMOTE_BUS_ID},
+    {F_GPU_HOP, F_GPU_HOP, F_BUS_ID},
+    {F_GPU_HOP, F_GPU_HOP, F_VIRTUALIZATION},
     {F_NVLINK_UP, F_NVLINK_UP, F_LINK_STATE},
     {F_LINK_PEER_TRAFFIC, F_LINK_REMOTE_LINK, F_LINK_STATE},
     {F_LINK_TX_RATE, F_LINK_RX_RATE, F_LINK_TX_BYTES},
@@ -286,15 +295,9 @@ void nvml_make_plan(struct nvml_plan *plan, const struct field_set *wanted)
     for (size_t i = 0; i < COUNT_OF(readers); i++) {
         if (is_needed(&readers[i], &plan->wanted))
             plan->readers[plan->reader_count++] = &readers[i];
+        if (i < IDENTITY_READERS)
+            plan->identity_count = plan->reader_count;
     }
     plan->has_rates = field_set_has_any(wanted, F_ACTIVITY_GRAPHICS, F_ACTIVITY_NVLINK_RX) ||
                       field_set_has_any(wanted, F_LINK_TX_RATE, F_LINK_RX_RATE);
-}
-
-unsigned nvml_identity_readers(const struct nvml_plan *plan)
-{
-    unsigned count = 0;
-    while (count < plan->reader_count && plan->readers[count] < readers + IDENTITY_READERS)
-        count++;
-    return count;
 }

@@ -38,10 +38,10 @@ void store_failure(gpuvet_part *part, enum field_id first, enum field_id last, n
     if (is_too_new(code))
         code = NV_ERROR_NOT_SUPPORTED;
     part_set_reasons(part, first, last, reason_for(code), code);
-    if (code == NV_ERROR_GPU_IS_LOST) {
-        gpuvet_part *gpu = part->scope == GPUVET_SCOPE_GPU ? part : part->parent;
-        part_set_reason(gpu, F_REACHABLE, GPUVET_GPU_LOST, code);
-    }
+    /* A lost GPU can also give the unknown error; nvml_gpu_read() finds out whether that is so. */
+    gpuvet_part *gpu = part->scope == GPUVET_SCOPE_GPU ? part : part->parent;
+    if (code == NV_ERROR_GPU_IS_LOST || (code == NV_ERROR_UNKNOWN && part_has(gpu, F_REACHABLE)))
+        part_set_reason(gpu, F_REACHABLE, reason_for(code), code);
 }
 
 static bool is_possible(enum field_id id, uint64_t raw)

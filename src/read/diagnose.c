@@ -7,9 +7,16 @@
 
 #define explain(node, ...) part_set_format(node, F_DRIVER_PROBLEM, __VA_ARGS__)
 
-static void explain_no_library(gpuvet_part *node, const char *kernel, const char *detail)
+static void explain_no_library(gpuvet_part *node, const char *kernel,
+                               const struct nvml_failure *failure)
 {
-    if (kernel)
+    const char *detail = failure->detail;
+    if (failure->path_was_given && !kernel)
+        explain(node,
+                "no NVIDIA driver found at the library path that was given (%s). Correct the path, "
+                "or leave it out.",
+                detail);
+    else if (kernel)
         explain(node,
                 "the NVIDIA kernel driver %s is loaded, but its NVML library is not usable (%s). "
                 "Install the driver's compute libraries, start the container with GPU support, or "
@@ -64,7 +71,7 @@ void diagnose_start(const char *root, const char *library_version,
     const char *label = gpuvet_driver_code_label(failure->code);
     switch (state) {
     case DRIVER_NO_LIBRARY:
-        explain_no_library(node, kernel, failure->detail);
+        explain_no_library(node, kernel, failure);
         break;
     case DRIVER_NOT_LOADED:
         explain(node, "the NVIDIA driver is installed but not loaded. Run 'modprobe nvidia'; if "

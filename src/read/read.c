@@ -12,8 +12,11 @@
 /* Seconds. Procfs answers in under a millisecond unless the driver is busy or hung. */
 static const double PROCFS_PATIENCE = 0.1;
 
-/* Seconds between looks at a GPU that is still being opened, whose deadline can move. */
-static const double OPENING_POLL = 0.02;
+/* Seconds between looks at a worker, whose deadline can move. */
+static const double WAIT_SLICE = 0.05;
+
+/* Seconds that a rate spends waiting for its second sample, which is no fault of the GPU. */
+static const double RATE_ALLOWANCE = 0.11;
 
 /* One call of gpuvet_read(). */
 struct visit {
@@ -21,6 +24,8 @@ struct visit {
     const gpuvet_request *request;
     gpuvet_snapshot *snapshot;
     double began; /* Monotonic; set only with deadlines. */
+    double
+        *paused; /* Seconds for which the process was stopped, as by Ctrl-Z. They do not count. */
 };
 
 static double lesser(double a, double b)
@@ -59,17 +64,13 @@ static bool read_from_driver(struct job *job)
     const struct nvml_plan *plan = job->plan;
     if (!nvml_gpu_open(gpu, job->part))
         return false;
-    unsigned done = 0;
-    if (job->worker) {
-        job_begin_readings(job);
-        done = nvml_identity_readers(plan);
-        nvml_gpu_read(gpu, plan, 0, done, job->part);
-        if (!job_checkpoint(job, &job->device->stuck))
-            return false;
-        if (plan->has_rates)
-            nvml_gpu_start_rates(gpu, plan);
-    }
-    nvml_gpu_read(gpu, plan, done, plan->reader_count, job->part);
+    job_begin_readings(job);
+    nvml_gpu_identify(gpu, plan, job->part);
+    if (!job_checkpoint(job, &job->device->stuck))
+        return false;
+    if (plan->has_rates)
+        nvml_gpu_start_rates(gpu, plan);
+    nvml_gpu_read(gpu, plan, job->part);
     return true;
 }
 
@@ -139,16 +140,40 @@ static double opening_deadline(const struct visit *visit, struct worker **worker
     return first == 0 ? limit : lesser(limit, last + greater(reading, 3 * (first - since)));
 }
 
+/* Waits a moment. Returns whether there is a point in waiting more. */
+static bool keep_waiting(const struct visit *visit, struct worker *worker, double deadline)
+{
+    double now = monotonic_now();
+    double until = lesser(deadline + *visit->paused, now + WAIT_SLICE);
+    if (until <= now)
+        return false;
+    bool done = worker_wait(worker, until);
+    double overslept = monotonic_now() - until;
+    *visit->paused += overslept > WAIT_SLICE ? overslept : 0;
+    return !done;
+}
+
 static void wait_for_gpu(const struct visit *visit, struct worker **workers, size_t count,
                          struct worker *worker, double since)
 {
-    while (worker_readings_began(worker) == 0) {
-        double deadline = opening_deadline(visit, workers, count, since);
-        double now = monotonic_now();
-        if (now >= deadline || worker_wait(worker, lesser(deadline, now + OPENING_POLL)))
-            return;
+    double allowed =
+        visit->request->reading_timeout + (visit->request->plan.has_rates ? RATE_ALLOWANCE : 0);
+    double deadline;
+    do {
+        double began = worker_readings_began(worker);
+        deadline = began > 0 ? began + allowed : opening_deadline(visit, workers, count, since);
+    } while (keep_waiting(visit, worker, deadline));
+}
+
+/* In a refill, the GPU is still the one that it was. */
+static void forget_all_but_identity(gpuvet_part *gpu)
+{
+    for (enum field_id id = F_MINOR; id <= F_PROCESS_COUNT; id++) {
+        if (id != F_BUS_ID)
+            part_set_reason(gpu, id, GPUVET_NOT_COLLECTED, 0);
     }
-    worker_wait(worker, worker_readings_began(worker) + visit->request->reading_timeout);
+    for (gpuvet_scope scope = GPUVET_SCOPE_NVLINK; scope <= GPUVET_SCOPE_PROCESS; scope++)
+        part_resize(gpu, scope, 0);
 }
 
 static void collect_gpu(const struct visit *visit, size_t position, struct worker *worker)
@@ -160,12 +185,13 @@ static void collect_gpu(const struct visit *visit, size_t position, struct worke
         part_replace(node, position, result);
     gpuvet_part *gpu = part_child(node, GPUVET_SCOPE_GPU, position);
     if (!result)
-        part_clear(gpu);
+        forget_all_but_identity(gpu);
     part_set_uint(gpu, F_INDEX, index_at(visit, position));
     /* If it was only a process or a user name that did not answer, the GPU is fine. */
     if (!result || (!done && !part_value(gpu, F_PROCESS_COUNT)->collected))
         part_set_reason(gpu, F_REACHABLE, GPUVET_TIMED_OUT, 0);
-    part_fill_gaps(gpu, &visit->request->plan.wanted, GPUVET_TIMED_OUT, 0);
+    if (!done || part_count(gpu, GPUVET_SCOPE_PROCESS))
+        part_fill_gaps(gpu, &visit->request->plan.wanted, GPUVET_TIMED_OUT, 0);
 }
 
 static void read_gpus_side_by_side(const struct visit *visit)
@@ -214,7 +240,9 @@ static bool run_on_node(const struct visit *visit, job_function *run, atomic_int
         part_note_no_memory(snapshot->node);
         return true;
     }
-    worker_wait(worker, monotonic_now() + limit);
+    double deadline = monotonic_now() - *visit->paused + limit;
+    while (keep_waiting(visit, worker, deadline))
+        continue;
     bool done;
     gpuvet_part *node = worker_finish(worker, &done);
     part_free(done ? snapshot->node : node);
@@ -236,6 +264,16 @@ static void start_driver(struct job *job)
 static void ask_cuda(struct job *job)
 {
     cuda_read_ordinals(job->part);
+}
+
+static void read_wiring(struct job *job)
+{
+    host_read_wiring(job->session->root, &job->plan->wanted, job->part);
+}
+
+static void read_peers(struct job *job)
+{
+    nvml_read_peers(job->session->nvml, job->part);
 }
 
 static bool try_procfs(const struct visit *visit)
@@ -301,8 +339,28 @@ static void read_gpus(const struct visit *visit)
     const struct field_set *wanted = &visit->request->plan.wanted;
     if (field_set_has(wanted, F_BUS_ID) && any_gpu_lacks(visit->snapshot->node, F_BUS_ID))
         host_locate_silent_gpus(session->root, visit->snapshot->node);
-    if (field_set_has(wanted, F_CUDA_ORDINAL))
-        run_on_node(visit, ask_cuda, &session->stuck_starting, visit->request->reading_timeout);
+
+    const struct {
+        enum field_id field;
+        job_function *run;
+        atomic_int *stuck;
+    } steps[] = {
+        {F_GPU_HOP, read_wiring, &session->stuck_on_sysfs},
+        {F_PEERS, read_peers, &session->stuck_on_peers},
+        {F_CUDA_ORDINAL, ask_cuda, &session->stuck_starting},
+    };
+    bool late = false;
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        if (field_set_has(wanted, steps[i].field))
+            late |=
+                !run_on_node(visit, steps[i].run, steps[i].stuck, visit->request->reading_timeout);
+    }
+    if (late) {
+        struct field_set readings = *wanted;
+        for (enum field_id id = F_TIMESTAMP; id < F_WIRING_SOURCE; id++)
+            field_set_remove(&readings, id);
+        part_fill_gaps(visit->snapshot->node, &readings, GPUVET_TIMED_OUT, 0);
+    }
 }
 
 static gpuvet_status read_from_scratch(const struct visit *visit)
@@ -327,7 +385,8 @@ static gpuvet_status read_from_scratch(const struct visit *visit)
 gpuvet_status gpuvet_read(gpuvet_context *context, const gpuvet_request *request,
                           gpuvet_snapshot *snapshot)
 {
-    struct visit visit = {context_session(context), request, snapshot, 0};
+    double paused = 0;
+    struct visit visit = {context_session(context), request, snapshot, 0, &paused};
     if (!visit.session)
         return fail_no_memory();
     if (has_deadlines(&visit))

@@ -49,6 +49,23 @@ void gpuvet_request_add_field(gpuvet_request *request, const gpuvet_field *field
     replan(request);
 }
 
+void gpuvet_request_add_topology(gpuvet_request *request)
+{
+    static const enum field_id ranges[][2] = {
+        {F_NAME, F_UUID},
+        {F_COMPUTE_CAP, F_COMPUTE_CAP},
+        {F_GPU_HOP, F_PEERS},
+        {F_LINK_STATE, F_LINK_PEER_TRAFFIC},
+        {F_LINK_REMOTE_TYPE, F_LINK_REMOTE_BUS_ID},
+        {F_C2C_STATE, F_C2C_SPEED},
+    };
+    for (size_t i = 0; i < COUNT_OF(ranges); i++) {
+        for (enum field_id id = ranges[i][0]; id <= ranges[i][1]; id++)
+            add(request, id);
+    }
+    replan(request);
+}
+
 /* Edits to turn one name into the other, ignoring letter case. */
 static size_t edit_distance(const char *from, const char *to)
 {

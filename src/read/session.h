@@ -32,6 +32,8 @@ struct session {
     atomic_int stuck_on_procfs;
     atomic_int stuck_on_processes;
     atomic_int stuck_on_users;
+    atomic_int stuck_on_sysfs;
+    atomic_int stuck_on_peers;
 };
 
 /* The context's session in this process. It lasts as long as the context. NULL if out of memory. */

@@ -74,6 +74,7 @@ def test_no_gpus(gpuvet):
         ("Handle", {"error": 4}, "no_permission"),
         ("Handle", {"hang": True}, "timed_out"),
         ("*", {"error": 15}, "gpu_lost"),
+        ("*", {"error": 999}, "driver_error"),
         ("*", {"hang": True}, "timed_out"),
         ("Temperature/0", {"hang": True}, "timed_out"),
     ],
@@ -107,6 +108,45 @@ def test_when_no_gpu_answers_we_cannot_tell(gpuvet):
     assert "No processes" not in result.out
 
 
+def test_asking_whether_a_gpu_is_reachable_asks_the_gpu(gpuvet):
+    machine = machines.h100_vm()
+    machine.gpus[0]["ComputeMode"] = {"sequence": [0, {"error": 15}]}
+    words = "query -o name,reachable --format csv --no-header --loop 0.01 -c 2"
+    assert [row.split(",")[1] for row in gpuvet(words, machine, status=3).lines] == ["true", ""]
+
+
+def test_a_lost_gpu_named_by_its_uuid_is_no_usage_error(gpuvet):
+    machine = machines.a100_pcie()
+    machine.gpus[1]["Handle"] = {"error": 15}
+    assert "may be GPU 1" in gpuvet("query -i", machine.gpus[1]["UUID"], machine, status=3).err
+
+
+def test_smi_does_not_let_a_hung_gpu_pass_for_idle(gpuvet):
+    machine = machines.a100_pcie()
+    machine.gpus[1]["ComputeRunningProcesses"] = {"hang": True}
+    words = "smi --timeout 0.5 --query-compute-apps=pid"
+    assert "GPU 1 timed out" in gpuvet(words, machine, status=255).err
+
+
+def test_time_spent_suspended_is_not_a_hang(command, install):
+    machine = machines.h100_vm()
+    machine.gpus[0]["PowerUsage"] = {"hang": True}
+    node = install(machine)
+    line, environment = command("query -o power.draw --format csv --timeout 2", node)
+    with subprocess.Popen(
+        line, env=environment, stdout=subprocess.PIPE, start_new_session=True
+    ) as job:
+        while (0, "PowerUsage") not in node.calls():
+            time.sleep(0.01)
+        os.killpg(job.pid, signal.SIGSTOP)
+        time.sleep(2.5)
+        os.killpg(job.pid, signal.SIGCONT)
+        time.sleep(0.1)
+        machine.gpus[0]["PowerUsage"] = 1000
+        node.update()
+        assert job.stdout.read() == b"power.draw\n1\n"
+
+
 def test_starting_has_its_own_longer_limit(gpuvet):
     machine = machines.a100_pcie()
     machine.system["Init"] = {"delay": 1.2, "value": True}
@@ -122,15 +162,16 @@ def test_a_loop_starts_nothing_behind_a_stuck_call_and_recovers(command, install
     machine = machines.a100_pcie()
     machine.gpus[1]["PowerUsage"] = {"hang": True}
     node = install(machine)
-    words = "query -i 0,1 -o index,power.draw --format csv --no-header --loop 0.02 --timeout 0.5"
+    serial = machine.gpus[1]["Serial"]
+    words = "query -i 0,1 -o serial,power.draw --format csv --no-header --loop 0.02 --timeout 0.5"
     line, environment = command(words, node)
     with subprocess.Popen(line, env=environment, stdout=subprocess.PIPE, text=True) as loop:
         rows = [loop.stdout.readline() for _ in range(10)]
-        assert rows[1::2] == ["1,\n"] * 5
+        assert rows[1::2] == [f"{serial},\n"] * 5
         assert node.calls().count((1, "PowerUsage")) == 1
         machine.gpus[1]["PowerUsage"] = 51_000
         node.update()
-        assert any(loop.stdout.readline() == "1,51\n" for _ in range(2000))
+        assert any(loop.stdout.readline() == f"{serial},51\n" for _ in range(2000))
         loop.send_signal(signal.SIGINT)
         loop.stdout.read()
         assert loop.wait() == 0

@@ -76,11 +76,12 @@ def test_the_portable_program_needs_only_glibc():
     if is_sanitized():
         pytest.skip("this build is not the portable one")
     needed = set(re.findall(r"NEEDED.*\[(\w+)", output("readelf", "-d", PROGRAM)))
+    assert "arc4random" not in output("nm", "-D", "-u", PROGRAM)  # It came in glibc 2.36.
     assert "libc" in needed
     assert needed <= {"libc", "libm", "libdl", "libpthread", "ld"}
 
 
 def test_the_program_uses_only_the_public_header():
-    folders = {path.name for path in (PROJECT / "src").iterdir() if path.is_dir()}
     for source in (PROJECT / "cli").rglob("*.[ch]"):
-        assert not folders & set(re.findall(r'#include "(\w+)/', source.read_text())), source
+        for header in re.findall(r'#include "(.+)"', source.read_text()):
+            assert (PROJECT / "cli" / header).exists() and ".." not in header, source

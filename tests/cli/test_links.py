@@ -35,7 +35,16 @@ def test_states(gpuvet, query):
     assert [row["peer_traffic"] for row in rows[:3]] == [False, True, False]
     assert rows[0]["errors"]["speed"] == "not_applicable"
     assert rows[4]["errors"]["remote.bus_id"] == "unsupported"  # FFFFFFFF:FF:FF.0
-    assert query(machine, "nvlink.up")[0]["nvlink.up"] == 17
+    assert query(machine, "nvlink.up")[0]["nvlink.up"] is None
+    overview = gpuvet(machine).out
+    assert "16?/18" in overview
+    assert "GPU 0: 1 of the links that are up cannot carry peer traffic" in overview
+
+
+def test_links_are_found_when_the_driver_will_not_count_them(query):
+    machine = machines.hgx_h100()
+    machine.gpus[0]["field/91"] = {"error": 3}
+    assert query(machine, "nvlink.up")[0]["nvlink.up"] == 18
 
 
 @pytest.mark.parametrize("code", [2, 3, 999])
@@ -91,6 +100,7 @@ def test_error_counters_of_each_generation(gpuvet):
     clean, row = gpuvet("nvlink -i 0 --json", new).json[:2]
     assert (row["errors.symbol"], row["errors.recovery"], row["errors.replay"]) == (8, 9, None)
     assert (row["ber.effective"], clean["ber.effective"]) == (3e-12, 0)
+    assert "bit error rate 3e-12" in gpuvet("nvlink -i 0", new).out
 
 
 def test_throughput(gpuvet):

@@ -38,7 +38,7 @@ def test_help_has_examples_and_fits_the_screen(gpuvet):
         ("list extra", "unexpected argument 'extra'"),
         ("list --anonymize", "does not apply to 'gpuvet list'"),
         ("--demo --from x", "do not go together"),
-        ("--timeout", "needs its SECONDS"),
+        ("--timeout", "needs a value: SECONDS"),
         ("--timeout 0", "above 0"),
         ("--timeout nan", "above 0"),
         ("--format xml", "use table, json or csv"),
@@ -59,6 +59,12 @@ def test_bad_usage(gpuvet, words, message):
 def test_field_names_are_forgiving(gpuvet):
     [row] = gpuvet("query --demo=desktop --json -o", b"Index, CLOCKS.SM", "-o gpu_name").json
     assert list(row)[:3] == ["index", "clocks.current.sm", "name"]
+
+
+def test_a_lone_star_is_all_that_a_gpu_has(gpuvet):
+    [row] = gpuvet("query --demo=desktop --json -o *").json
+    assert {"driver_version", "fan.speed"} <= row.keys()
+    assert not {"activity.sm", "process.pid"} & row.keys()
 
 
 def test_a_json_loop_is_a_line_for_each_pass(gpuvet):

@@ -45,6 +45,7 @@ def _board(name, ids, subsystem, capability, vbios, inforom):
         **fields([74, 76, 269, 270, 271], 0),  # Time spent throttled.
         "field/230": 0,  # Recovery action.
         "PersistenceMode": 1,
+        "Brand": 14,
         "ComputeMode": 0,
         "VirtualizationMode": 0,
         "DisplayMode": 0,
@@ -275,6 +276,7 @@ def rtx4080():
         "CurrPcieLinkGeneration": 1,
         "PerformanceState": 8,
         "FanSpeed": 30,
+        "Brand": 5,
         "PersistenceMode": 0,
         "DisplayMode": 1,
         "DisplayActive": 1,

@@ -1,0 +1,155 @@
+/* gpuvet topo: choosing the view, and exporting. */
+#include "topo/topo.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "source.h"
+
+#define PRESENT_SPEEDS "hop.gen.current,hop.width.current"
+
+/* `export svg`, `export --format svg` and `export picture.svg` all say the same. */
+static int choose_export(const struct options *options, enum format *format, const char **path)
+{
+    *format = options->format;
+    *path = NULL;
+    bool chosen = options->given & (OPTION(FORMAT) | OPTION(JSON));
+    for (int i = 1; i < options->argument_count; i++) {
+        const char *word = options->arguments[i];
+        if (!chosen && format_named(word, format))
+            chosen = true;
+        else if (*path)
+            return complain(EXIT_USAGE, "unexpected argument '%s'; see 'gpuvet topo --help'", word);
+        else
+            *path = word;
+    }
+    const char *extension = *path ? strrchr(*path, '.') : NULL;
+    if (!chosen && !(extension && format_named(extension + 1, format)))
+        *format = FORMAT_NCCL;
+    if (*format < FORMAT_NCCL)
+        return complain(EXIT_USAGE,
+                        "'topo export' writes nccl, dot or svg; for JSON use 'topo tree --json'");
+    return EXIT_DONE;
+}
+
+static int export(const struct wiring *wiring)
+{
+    enum format format;
+    const char *path;
+    char *text = NULL;
+    int status = choose_export(wiring->options, &format, &path);
+    if (status == EXIT_DONE && format == FORMAT_NCCL) {
+        status = report(gpuvet_topology_to_nccl_xml(wiring->topology, &text));
+    } else if (status == EXIT_DONE) {
+        size_t size;
+        FILE *out = must(open_memstream(&text, &size));
+        (format == FORMAT_DOT ? write_dot : write_svg)(wiring, out);
+        fclose(out);
+    }
+    if (status == EXIT_DONE) {
+        char *whole = must(text);
+        whole[strlen(whole) - 1] = '\0'; /* The newline is put back as it is written. */
+        status = write_text(path, whole);
+    }
+    if (format == FORMAT_NCCL)
+        gpuvet_text_free(text);
+    else
+        free(text);
+    return status;
+}
+
+static const struct view {
+    const char *name;
+    int (*show)(const struct wiring *wiring);
+    int least_arguments, most_arguments;
+    const char *fields; /* Beyond those of the graph. */
+} views[] = {
+    {"matrix", show_matrix, 0, 0, ""},
+    {"gpus", show_gpus, 0, 0, ""},
+    {"summary", show_summary, 0, 0, ""},
+    {"tree", show_tree, 0, 0, PRESENT_SPEEDS},
+    {"paths", show_paths, 0, 0, ""},
+    {"path", show_path, 2, 2, PRESENT_SPEEDS ",serial,mig.mode.current"},
+    {"export", export, 0, 2, "host.name"},
+};
+
+static int choose_view(const struct options *options, const struct view **view)
+{
+    const char *name = options->argument_count ? options->arguments[0] : views[0].name;
+    for (*view = views; strcmp((*view)->name, name) != 0;) {
+        if (++*view == views + COUNT_OF(views))
+            return complain(
+                EXIT_USAGE,
+                "topo has no view '%s'; it has matrix, gpus, summary, tree, paths, path and export",
+                name);
+    }
+    int count = options->argument_count ? options->argument_count - 1 : 0;
+    if (count < (*view)->least_arguments)
+        return complain(EXIT_USAGE,
+                        "'topo path' needs two ends, such as 'gpuvet topo path 0 mlx5_0'");
+    if (count > (*view)->most_arguments)
+        return complain(EXIT_USAGE, "unexpected argument '%s'; see 'gpuvet topo --help'",
+                        options->arguments[count]);
+    if ((*view)->show != export && options->format >= FORMAT_NCCL)
+        return complain(EXIT_USAGE,
+                        "only 'topo export' writes that format; use table, json or csv");
+    return EXIT_DONE;
+}
+
+static int show_view(const struct view *view, const struct source *source, const gpuvet_part *node)
+{
+    gpuvet_topology *topology;
+    int status = report(gpuvet_topology_new(source->snapshot, &topology));
+    if (status != EXIT_DONE)
+        return status;
+    status = view->show(&(struct wiring){source->options, node, topology});
+    for (size_t i = 0; gpuvet_topology_note(topology, i); i++)
+        complain(0, "note: %s.", gpuvet_topology_note(topology, i));
+    gpuvet_topology_free(topology);
+    return status;
+}
+
+static int run(struct options *options)
+{
+    const struct view *view;
+    int status = choose_view(options, &view);
+    if (status != EXIT_DONE)
+        return status;
+    struct source source;
+    const gpuvet_part *node = NULL;
+    status = source_open(&source, options, view->fields);
+    source.may_lack_gpus = options->given & OPTION(FROM);
+    if (status == EXIT_DONE) {
+        gpuvet_request_add_topology(source.request);
+        status = source_read(&source, &node);
+    }
+    int shown = node ? show_view(view, &source, node) : EXIT_DONE;
+    source_close(&source);
+    return shown != EXIT_DONE ? shown : status;
+}
+
+const struct command topo_command = {
+    .name = "topo",
+    .arguments = "[VIEW]",
+    .summary = "Show how the node is wired, and what NCCL will make of it",
+    .examples = "Views:\n"
+                "  matrix           how each GPU reaches every other GPU and NIC (default)\n"
+                "  gpus             each GPU's CPUs, nearest NICs and folder in sysfs\n"
+                "  summary          counts, and the bandwidth that every GPU can count on\n"
+                "  tree             every link, with its speed\n"
+                "  paths            every path, with NCCL's type and bandwidth\n"
+                "  path A B         one path, hop by hop; each end a GPU, a NIC or cpu:N\n"
+                "  export [FILE]    with --format nccl (default), dot or svg\n\n"
+                "With --gpu the graph holds only those GPUs, ranked in that order. --from also\n"
+                "reads NCCL's topology XML.\n\n"
+                "Examples:\n"
+                "  gpuvet topo\n"
+                "  gpuvet topo path 0 mlx5_3\n"
+                "  gpuvet topo paths --from nccl-dump.xml --json\n"
+                "  gpuvet topo export node.svg\n",
+    .options = SOURCE_OPTIONS | FORMAT_OPTIONS,
+    .max_arguments = 3,
+    .exports = true,
+    .run = run,
+};

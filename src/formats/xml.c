@@ -1,0 +1,172 @@
+#include "formats/xml.h"
+
+#include <expat.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "model/error.h"
+
+enum { MAX_ELEMENTS = 500 * 1000, MAX_NOTES = 20 };
+
+static const struct xml_format *const formats[] = {&nccl_format};
+
+struct xml {
+    XML_Parser parser;
+    const struct document *document;
+    gpuvet_part *node;
+    const struct xml_format *format;
+    void *state;
+    size_t depth;
+    size_t elements;
+    size_t end; /* The offset at which the root was closed, or 0. */
+    gpuvet_status status;
+};
+
+gpuvet_part *xml_node(const struct xml *xml)
+{
+    return xml->node;
+}
+
+bool xml_failed(const struct xml *xml)
+{
+    return xml->status != GPUVET_OK || xml->node->out_of_memory;
+}
+
+const char *xml_attribute(const struct xml_element *element, const char *name)
+{
+    for (const char **pair = element->attributes; *pair; pair += 2) {
+        if ((**pair | 0x20) == *name && strcasecmp(pair[0], name) == 0)
+            return pair[1];
+    }
+    return NULL;
+}
+
+__attribute__((format(printf, 3, 0))) static void word(const struct xml *xml, char text[ERROR_SIZE],
+                                                       const char *format, va_list arguments)
+{
+    size_t line = xml->document->first_line - 1 + XML_GetCurrentLineNumber(xml->parser);
+    int used = xml->end ? 0 : snprintf(text, ERROR_SIZE, "line %zu: ", line);
+    vsnprintf(text + used, (size_t)(ERROR_SIZE - used), format, arguments);
+}
+
+void xml_fail(struct xml *xml, const char *format, ...)
+{
+    char text[ERROR_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    word(xml, text, format, arguments);
+    va_end(arguments);
+    if (xml->status == GPUVET_OK)
+        xml->status = fail(GPUVET_ERROR_INPUT, "%s", text);
+    XML_StopParser(xml->parser, XML_FALSE);
+}
+
+void xml_note(struct xml *xml, const char *format, ...)
+{
+    size_t count = part_count(xml->node, GPUVET_SCOPE_NOTE);
+    gpuvet_part *note = count <= MAX_NOTES ? part_add_numbered(xml->node, GPUVET_SCOPE_NOTE) : NULL;
+    if (!note)
+        return;
+    char text[ERROR_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    word(xml, text, format, arguments);
+    va_end(arguments);
+    part_set_text(note, F_NOTE_TEXT,
+                  count < MAX_NOTES ? text : "the file has more oddities than these");
+}
+
+static void choose_format(struct xml *xml, const char *root)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (strcasecmp(formats[i]->root, root) == 0)
+            xml->format = formats[i];
+    }
+    if (!xml->format) {
+        xml_fail(xml,
+                 "it starts with <%.40s>, but NCCL topology XML starts with <system>; "
+                 "NCCL_TOPO_DUMP_FILE makes one",
+                 root);
+        return;
+    }
+    xml->state = calloc(1, xml->format->state_size);
+    if (!xml->state)
+        part_note_no_memory(xml->node);
+}
+
+static void on_start(void *data, const char *name, const char **attributes)
+{
+    struct xml *xml = data;
+    if (xml->depth == 0)
+        choose_format(xml, name);
+    if (xml->depth >= XML_MAX_DEPTH)
+        xml_fail(xml, "elements are nested deeper than the limit of %d", XML_MAX_DEPTH);
+    if (++xml->elements > MAX_ELEMENTS)
+        xml_fail(xml, "there are more elements than the limit of %d", MAX_ELEMENTS);
+    if (!xml_failed(xml))
+        xml->format->start(xml, xml->state, &(struct xml_element){name, attributes, xml->depth});
+    xml->depth++;
+}
+
+/* Stopping at the root's end lets a shell's prompt follow it. */
+static void on_end(void *data, const char *name)
+{
+    (void)name;
+    struct xml *xml = data;
+    if (--xml->depth == 0) {
+        xml->end = (size_t)XML_GetCurrentByteIndex(xml->parser) + 1;
+        XML_StopParser(xml->parser, XML_FALSE);
+    }
+}
+
+static void on_doctype(void *data, const char *name, const char *system, const char *public,
+                       int has_subset)
+{
+    (void)name, (void)system, (void)public;
+    if (has_subset)
+        xml_fail(data, "it declares entities of its own, which are not read; remove the DOCTYPE");
+}
+
+static void check_ending(struct xml *xml)
+{
+    const struct document *document = xml->document;
+    enum XML_Error error = XML_GetErrorCode(xml->parser);
+    if (!xml->end) {
+        bool cut = error == XML_ERROR_NO_ELEMENTS || error == XML_ERROR_UNCLOSED_TOKEN ||
+                   error == XML_ERROR_PARTIAL_CHAR;
+        if (cut)
+            xml_fail(xml, "the file is cut off; copy the whole of it again");
+        else
+            xml_fail(xml, "this is not valid XML: %s", XML_ErrorString(error));
+        return;
+    }
+    char opening[64];
+    int length = snprintf(opening, sizeof opening, "<%s", xml->format->root);
+    size_t end = xml->end < document->size ? xml->end : document->size;
+    const char *another =
+        memmem(document->text + end, document->size - end, opening, (size_t)length);
+    if (another)
+        xml_fail(xml, "line %zu: a second %s> starts here; keep one to a file",
+                 document_line(document, (size_t)(another - document->text)), opening);
+}
+
+gpuvet_status parse_xml(const struct document *document, gpuvet_part *node)
+{
+    struct xml xml = {.parser = XML_ParserCreate(NULL), .document = document, .node = node};
+    if (!xml.parser)
+        return fail_no_memory();
+    XML_SetUserData(xml.parser, &xml);
+    XML_SetElementHandler(xml.parser, on_start, on_end);
+    XML_SetStartDoctypeDeclHandler(xml.parser, on_doctype);
+    XML_Parse(xml.parser, document->text, (int)document->size, XML_TRUE);
+    if (!xml_failed(&xml))
+        check_ending(&xml);
+    if (xml.state)
+        xml.format->finish(&xml, xml.state);
+    free(xml.state);
+    XML_ParserFree(xml.parser);
+    return xml.status;
+}

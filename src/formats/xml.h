@@ -1,0 +1,39 @@
+/* expat with our limits and messages, for the reader of each kind of XML. */
+#ifndef GPUVET_FORMATS_XML_H
+#define GPUVET_FORMATS_XML_H
+
+#include "formats/formats.h"
+
+enum { XML_MAX_DEPTH = 64 };
+
+struct xml;
+
+struct xml_element {
+    const char *name;
+    const char **attributes; /* Names and values in turn, then NULL. */
+    size_t depth;            /* 0 for the root. */
+};
+
+/* One kind of file, known by its root element. */
+struct xml_format {
+    const char *root;
+    size_t state_size; /* Its state starts as zeros. */
+    void (*start)(struct xml *xml, void *state, const struct xml_element *element);
+    void (*finish)(struct xml *xml, void *state); /* Called even after a failure, to free. */
+};
+
+extern const struct xml_format nccl_format;
+
+gpuvet_part *xml_node(const struct xml *xml);
+bool xml_failed(const struct xml *xml);
+
+/* NULL if it is absent. */
+const char *xml_attribute(const struct xml_element *element, const char *name);
+
+/* Stops the reading. The message gets the line in front. */
+__attribute__((format(printf, 2, 3))) void xml_fail(struct xml *xml, const char *format, ...);
+
+/* Adds a note to the node, with the line in front. */
+__attribute__((format(printf, 2, 3))) void xml_note(struct xml *xml, const char *format, ...);
+
+#endif

@@ -1,0 +1,243 @@
+/* Network ports: RDMA devices, Slingshot, and the Ethernet that is neither. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/wiring.h"
+#include "model/text.h"
+
+/* An entry of /sys/class. */
+struct adapter {
+    const char *name;
+    char folder[320];             /* Its own, in /sys/class. */
+    char device[SYSFS_PATH_SIZE]; /* Of what it belongs to; of the physical function for a virtual
+                                     one. */
+    bool on_pci;
+    bool is_software;
+};
+
+static void locate(const char *root, const char *class, struct adapter *adapter)
+{
+    snprintf(adapter->folder, sizeof adapter->folder, "/sys/class/%s/%s", class, adapter->name);
+    char *device = adapter->device;
+    if (!resolve_sysfs_link(root, adapter->folder, device))
+        *device = '\0';
+    for (int level = 0; level < 2 && strrchr(device, '/'); level++)
+        *strrchr(device, '/') = '\0';
+    adapter->is_software = text_starts_with(device, "/sys/devices/virtual");
+    adapter->on_pci = ends_in_bus_id(device);
+
+    char function[64];
+    if (adapter->on_pci && host_link(root, function, sizeof function, "%s/physfn", device) &&
+        ends_in_bus_id(function) && strlen(basename(function)) == strlen(basename(device)))
+        memcpy(basename(device), basename(function), strlen(basename(function)));
+}
+
+static gpuvet_part *add_port(struct survey *survey, const struct adapter *adapter,
+                             enum port_kind kind)
+{
+    gpuvet_part *port = part_add_numbered(survey->node, GPUVET_SCOPE_PORT);
+    if (!port)
+        return NULL;
+    part_set_reasons(port, F_PORT_HOP, F_PORT_NUMBER, GPUVET_NOT_APPLICABLE, 0);
+    part_set_reasons(port, F_PORT_UP, F_PORT_RATE, GPUVET_UNSUPPORTED, 0);
+    part_set_text(port, F_PORT_NAME, adapter->name);
+    part_set_uint(port, F_PORT_KIND, kind);
+    part_set_uint(port, F_PORT_ROLE, ROLE_OTHER);
+    /* EFA's and Slingshot's drivers talk to NVIDIA's by themselves. */
+    bool route = kind == PORT_EFA || kind == PORT_SLINGSHOT ||
+                 part_is(survey->node, F_PEERMEM, true) || part_is(survey->node, F_DMABUF, true);
+    part_set_uint(port, F_PORT_RDMA, kind != PORT_ETHERNET && !adapter->is_software && route);
+    survey_add(survey, port, adapter->on_pci ? adapter->device : NULL);
+    return port;
+}
+
+/* A port that is down reports a made-up rate, or none. */
+static void store_link(gpuvet_part *port, bool up, const char *rate, double bytes_per_unit)
+{
+    double units;
+    part_set_uint(port, F_PORT_UP, up);
+    if (!up)
+        part_set_reason(port, F_PORT_RATE, GPUVET_NOT_APPLICABLE, 0);
+    else if (rate && text_to_real(rate, &units) && units > 0 && units < 1e8)
+        part_set_uint(port, F_PORT_RATE, (uint64_t)(units * bytes_per_unit));
+}
+
+/*
+ * HGX boards from Blackwell on manage their NVSwitches through a ConnectX of four functions.
+ * Its product data says so, but only root may read that, and it takes milliseconds.
+ */
+static bool manages_switches(const char *root, const struct adapter *adapter,
+                             const gpuvet_part *port)
+{
+    const uint64_t fastest_rate = 100e9 / 8;
+    int function_at = (int)strlen(adapter->device) - 1;
+    if (!adapter->on_pci || !part_is(port, F_PORT_KIND, PORT_INFINIBAND) ||
+        part_uint_or(port, F_PORT_RATE, 0) > fastest_rate ||
+        !host_access(root, F_OK, "%.*s3/infiniband", function_at, adapter->device) ||
+        host_access(root, F_OK, "%.*s3/physfn", function_at, adapter->device))
+        return false;
+    char data[1024]; /* Only the first functions carry the mark. */
+    ssize_t size = host_read(root, data, sizeof data, "%.*s0/vpd", function_at, adapter->device);
+    return size < 0 ? errno == EACCES
+                    : memmem(data, (size_t)size, "SW_MNG", strlen("SW_MNG")) != NULL;
+}
+
+static enum port_kind rdma_kind(const char *root, const struct adapter *adapter, unsigned number)
+{
+    char text[32];
+    const char *layer =
+        host_line(root, text, sizeof text, "%s/ports/%u/link_layer", adapter->folder, number);
+    if (layer && strcmp(layer, "Ethernet") == 0)
+        return PORT_ROCE;
+    const char *vendor = host_line(root, text, sizeof text, "%s/device/vendor", adapter->folder);
+    return vendor && strcmp(vendor, "0x1d0f") == 0 ? PORT_EFA : PORT_INFINIBAND;
+}
+
+static void read_rdma_port(struct survey *survey, const struct adapter *adapter, unsigned number)
+{
+    const char *root = survey->root;
+    gpuvet_part *port = add_port(survey, adapter, rdma_kind(root, adapter, number));
+    if (!port)
+        return;
+    if (number > 1)
+        part_set_format(port, F_PORT_NAME, "%s:%u", adapter->name, number);
+    /* A card with a function for each port calls every one of them port 1. */
+    unsigned function = adapter->on_pci ? (unsigned)(strrchr(adapter->device, '.')[1] - '0') : 0;
+    part_set_uint(port, F_PORT_NUMBER, number + function);
+
+    char text[64];
+    char guid[sizeof text + 2] = "0x";
+    const char *digits = host_line(root, text, sizeof text, "%s/sys_image_guid", adapter->folder);
+    for (size_t used = 2; digits && *digits; digits++) {
+        if (*digits != ':')
+            guid[used++] = *digits;
+    }
+    if (guid[strspn(guid, "0x")])
+        part_set_text(port, F_PORT_GUID, guid);
+
+    char rate[64];
+    if (host_line(root, text, sizeof text, "%s/ports/%u/state", adapter->folder, number))
+        store_link(port, strstr(text, "ACTIVE") != NULL,
+                   host_line(root, rate, sizeof rate, "%s/ports/%u/rate", adapter->folder, number),
+                   1e9 / 8);
+    if (manages_switches(root, adapter, port))
+        part_set_uint(port, F_PORT_ROLE, ROLE_MANAGEMENT);
+}
+
+static void read_rdma(struct survey *survey, const struct adapter *adapter)
+{
+    for (unsigned number = 1;
+         host_access(survey->root, F_OK, "%s/ports/%u", adapter->folder, number); number++)
+        read_rdma_port(survey, adapter, number);
+}
+
+static void read_interface_link(const char *root, const char *interface, gpuvet_part *port)
+{
+    char text[32];
+    char speed[32];
+    const char *state =
+        host_line(root, text, sizeof text, "/sys/class/net/%s/operstate", interface);
+    /* Drivers that do not track their link say "unknown" while it works. */
+    if (state)
+        store_link(port, strcmp(state, "up") == 0 || strcmp(state, "unknown") == 0,
+                   host_line(root, speed, sizeof speed, "/sys/class/net/%s/speed", interface),
+                   1e6 / 8);
+}
+
+static void read_slingshot(struct survey *survey, const struct adapter *adapter)
+{
+    gpuvet_part *port = add_port(survey, adapter, PORT_SLINGSHOT);
+    DIR *interfaces =
+        port ? host_open_folder(survey->root, "%s/device/net", adapter->folder) : NULL;
+    if (!interfaces)
+        return;
+    const char *interface = host_next_name(interfaces);
+    if (interface)
+        read_interface_link(survey->root, interface, port);
+    closedir(interfaces);
+}
+
+static void add_ethernet(struct survey *survey, const struct adapter *adapter)
+{
+    char text[16];
+    const char *type = host_line(survey->root, text, sizeof text, "%s/type", adapter->folder);
+    gpuvet_part *port =
+        type && strcmp(type, "1") == 0 ? add_port(survey, adapter, PORT_ETHERNET) : NULL;
+    if (port)
+        read_interface_link(survey->root, adapter->name, port);
+}
+
+/* The interface of an RDMA card is the same port again, and one on USB leads to the BMC. */
+static void read_hardware_interface(struct survey *survey, const struct adapter *adapter)
+{
+    bool listed = adapter->on_pci &&
+                  (host_access(survey->root, F_OK, "%s/device/infiniband", adapter->folder) ||
+                   host_access(survey->root, F_OK, "%s/device/cxi", adapter->folder));
+    if (!adapter->is_software && !listed && !strstr(adapter->device, "/usb"))
+        add_ethernet(survey, adapter);
+}
+
+static void read_software_interface(struct survey *survey, const struct adapter *adapter)
+{
+    char text[32];
+    const char *state = host_line(survey->root, text, sizeof text, "%s/operstate", adapter->folder);
+    if (adapter->is_software && state && strcmp(state, "up") == 0)
+        add_ethernet(survey, adapter);
+}
+
+static void for_each_adapter(struct survey *survey, const char *class,
+                             void (*read)(struct survey *, const struct adapter *))
+{
+    DIR *folder = host_open_folder(survey->root, "/sys/class/%s", class);
+    if (!folder)
+        return;
+    for (struct adapter adapter; (adapter.name = host_next_name(folder));) {
+        locate(survey->root, class, &adapter);
+        read(survey, &adapter);
+    }
+    closedir(folder);
+}
+
+/* DMA-BUF takes NVIDIA's open kernel module and Linux 5.12. */
+static void read_gpudirect_routes(const char *root, gpuvet_part *node)
+{
+    part_set_uint(node, F_PEERMEM,
+                  host_access(root, F_OK, "/sys/module/nvidia_peermem") ||
+                      host_access(root, F_OK, "/sys/kernel/mm/memory_peers/nv_mem") ||
+                      host_access(root, F_OK, "/sys/kernel/mm/memory_peers/nv_mem_nc"));
+    char text[256] = "";
+    host_read(root, text, sizeof text, "/proc/driver/nvidia/version");
+    bool open_module = strstr(text, "Open Kernel Module") != NULL;
+    const char *release = host_line(root, text, sizeof text, "/proc/sys/kernel/osrelease");
+    part_set_uint(node, F_DMABUF, open_module && release && strverscmp(release, "5.12") >= 0);
+}
+
+/* NCCL uses one kind of network: RDMA if any such port is up, and otherwise sockets. */
+static void choose_compute_ports(gpuvet_part *node)
+{
+    bool chosen = false;
+    for (int ethernet = 0; ethernet <= 1 && !chosen; ethernet++) {
+        for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_PORT); i++) {
+            gpuvet_part *port = part_child(node, GPUVET_SCOPE_PORT, i);
+            if (part_is(port, F_PORT_KIND, PORT_ETHERNET) == ethernet &&
+                !part_is(port, F_PORT_UP, false) && part_is(port, F_PORT_ROLE, ROLE_OTHER)) {
+                part_set_uint(port, F_PORT_ROLE, ROLE_COMPUTE);
+                chosen = true;
+            }
+        }
+    }
+}
+
+void find_ports(struct survey *survey)
+{
+    read_gpudirect_routes(survey->root, survey->node);
+    for_each_adapter(survey, "infiniband", read_rdma);
+    for_each_adapter(survey, "cxi", read_slingshot);
+    for_each_adapter(survey, "net", read_hardware_interface);
+    /* Bridges and veths are a way out only in a container that sees nothing else. */
+    if (part_count(survey->node, GPUVET_SCOPE_PORT) == 0)
+        for_each_adapter(survey, "net", read_software_interface);
+    choose_compute_ports(survey->node);
+}

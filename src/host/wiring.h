@@ -1,0 +1,45 @@
+/* The steps of discovering a node's wiring. */
+#ifndef GPUVET_HOST_WIRING_H
+#define GPUVET_HOST_WIRING_H
+
+#include "host/files.h"
+#include "model/choices.h"
+#include "model/part.h"
+
+enum { SYSFS_PATH_SIZE = 1024 };
+
+/* A GPU or port, and the folder in sysfs of its PCI function. */
+struct endpoint {
+    gpuvet_part *part;
+    char *folder; /* NULL if it has none. */
+};
+
+struct survey {
+    const char *root;
+    const struct field_set *wanted;
+    gpuvet_part *node;
+    struct endpoint *endpoints;
+    size_t endpoint_count;
+};
+
+/* wiring.c */
+
+void survey_add(struct survey *survey, gpuvet_part *part, const char *folder);
+
+/* Where a link in /sys/class or /sys/bus leads, as "/sys/devices/...". False if it is no link. */
+bool resolve_sysfs_link(const char *root, const char *link, char folder[SYSFS_PATH_SIZE]);
+
+/* Whether the last name in a path is a PCI address. */
+bool ends_in_bus_id(const char *folder);
+
+/* ports.c */
+
+/* Adds a part and an endpoint for each port. */
+void find_ports(struct survey *survey);
+
+/* numa.c */
+
+/* Adds the NUMA nodes, once the hops are there. Returns whether the CPU is a hypervisor's. */
+bool read_numa_nodes(const struct survey *survey);
+
+#endif

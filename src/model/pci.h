@@ -1,0 +1,26 @@
+/* Facts about PCI that sources and analyses share. */
+#ifndef GPUVET_MODEL_PCI_H
+#define GPUVET_MODEL_PCI_H
+
+#include "model/field.h"
+
+enum {
+    PCI_BASE_CLASS_NETWORK = 0x02,
+    PCI_BASE_CLASS_DISPLAY = 0x03,
+    PCI_CLASS_GPU = 0x030200,
+    PCI_CLASS_BRIDGE = 0x060400,
+    PCI_CLASS_NVSWITCH = 0x068000,
+    PCI_CLASS_POWER_NPU = 0x068001,
+    PCI_VENDOR_BROADCOM = 0x1000,
+};
+
+/* The generation of a speed such as "16.0 GT/s PCIe", or 0 if it has none. */
+unsigned pcie_generation_of(const char *speed);
+
+/* Gigatransfers a second, or 0 for an unknown generation. */
+double pcie_transfer_rate(uint64_t generation);
+
+/* Whether these are the ids of a bridge that a hypervisor or a cloud's hint file makes up. */
+bool pci_bridge_is_invented(uint64_t vendor, uint64_t device);
+
+#endif

@@ -1,0 +1,320 @@
+/* Making and freeing a topology, and the public view of its vertices and edges. */
+#include "topo/graph.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "model/error.h"
+#include "model/text.h"
+
+gpuvet_vertex *add_vertex(gpuvet_topology *topology, gpuvet_vertex_kind kind)
+{
+    gpuvet_vertex *vertex = &topology->vertices[topology->vertex_count++];
+    vertex->topology = topology;
+    vertex->kind = kind;
+    return vertex;
+}
+
+void add_edges(gpuvet_topology *topology, gpuvet_edge edge)
+{
+    if (topology->edge_count == topology->edge_capacity) {
+        size_t capacity = topology->edge_capacity ? 2 * topology->edge_capacity : 128;
+        gpuvet_edge *edges = reallocarray(topology->edges, capacity, sizeof *edges);
+        if (!edges) {
+            topology->out_of_memory = true;
+            return;
+        }
+        topology->edges = edges;
+        topology->edge_capacity = capacity;
+    }
+    gpuvet_edge reverse = edge;
+    reverse.from = edge.to;
+    reverse.to = edge.from;
+    if (edge.kind == GPUVET_EDGE_PCIE_UP)
+        reverse.kind = GPUVET_EDGE_PCIE_DOWN;
+    topology->edges[topology->edge_count++] = edge;
+    topology->edges[topology->edge_count++] = reverse;
+}
+
+void add_note(gpuvet_topology *topology, const char *format, ...)
+{
+    char **notes = reallocarray(topology->notes, topology->note_count + 1, sizeof *notes);
+    topology->notes = notes ? notes : topology->notes;
+    va_list arguments;
+    va_start(arguments, format);
+    if (notes && vasprintf(&notes[topology->note_count], format, arguments) >= 0)
+        topology->note_count++;
+    else
+        topology->out_of_memory = true;
+    va_end(arguments);
+}
+
+const gpuvet_edge *edge_between(const gpuvet_vertex *from, const gpuvet_vertex *to,
+                                gpuvet_edge_kind kind)
+{
+    for (size_t i = 0; i < from->edge_count && from->edges[i].kind <= kind; i++) {
+        if (from->edges[i].to == to && from->edges[i].kind == kind)
+            return &from->edges[i];
+    }
+    return NULL;
+}
+
+static int by_vertex_and_kind(const void *left, const void *right)
+{
+    const gpuvet_edge *a = left;
+    const gpuvet_edge *b = right;
+    if (a->from != b->from)
+        return a->from < b->from ? -1 : 1;
+    if (a->kind != b->kind)
+        return a->kind < b->kind ? -1 : 1;
+    if (a->to->order != b->to->order)
+        return a->to->order < b->to->order ? -1 : 1;
+    return (a->to > b->to) - (a->to < b->to);
+}
+
+static void sort_edges(gpuvet_topology *topology)
+{
+    if (topology->edge_count)
+        qsort(topology->edges, topology->edge_count, sizeof(gpuvet_edge), by_vertex_and_kind);
+    for (size_t i = 0; i < topology->edge_count; i++) {
+        gpuvet_edge *edge = &topology->edges[i];
+        if (edge->from->edge_count++ == 0)
+            edge->from->edges = edge;
+        bool of_tree = edge->kind >= GPUVET_EDGE_NETWORK && edge->kind <= GPUVET_EDGE_PCIE_UP;
+        if (of_tree && edge->from->parent == edge->to)
+            edge->from->up = edge;
+        else if (of_tree)
+            edge->to->down = edge;
+    }
+}
+
+/* The lists lie one after another in one block, with the endpoints' kinds first. */
+static bool list_vertices(gpuvet_topology *topology)
+{
+    gpuvet_vertex **items = calloc(topology->vertex_count + 1, sizeof(gpuvet_vertex *));
+    topology->endpoints.items = items;
+    for (gpuvet_vertex_kind kind = 0; items && kind < (gpuvet_vertex_kind)VERTEX_KIND_COUNT;
+         kind++) {
+        struct vertex_list *list = &topology->kinds[kind];
+        list->items = items;
+        for (gpuvet_vertex *vertex = topology->vertices;
+             vertex < topology->vertices + topology->vertex_count; vertex++) {
+            if (vertex->kind != kind)
+                continue;
+            vertex->position = list->count++;
+            vertex->endpoint = (size_t)(items - topology->endpoints.items);
+            *items++ = vertex;
+        }
+        if (kind <= GPUVET_VERTEX_CPU)
+            topology->endpoints.count += list->count;
+    }
+    return items != NULL;
+}
+
+static gpuvet_status check_size(const gpuvet_part *node)
+{
+    if (!part_has(node, F_WIRING_SOURCE))
+        return fail(GPUVET_ERROR_UNCERTAIN, "the node's wiring is unknown (%s)",
+                    gpuvet_reason_name(part_reason(node, F_WIRING_SOURCE)));
+    if (part_count(node, GPUVET_SCOPE_GPU) + part_count(node, GPUVET_SCOPE_PORT) +
+            part_count(node, GPUVET_SCOPE_NUMA) >
+        GPUVET_MAX_ENDPOINTS)
+        return fail(GPUVET_ERROR_INPUT, "there are more GPUs, NICs and CPUs than the limit of %d",
+                    GPUVET_MAX_ENDPOINTS);
+    return GPUVET_OK;
+}
+
+static gpuvet_status build(gpuvet_topology *topology)
+{
+    const gpuvet_part *node = topology->snapshot->node;
+    /* Each NUMA node may have a virtual card; one more, with its card, may stand in; one NVSwitch.
+     */
+    size_t room = part_count(node, GPUVET_SCOPE_HOP) + part_count(node, GPUVET_SCOPE_GPU) +
+                  part_count(node, GPUVET_SCOPE_PORT) + 2 * part_count(node, GPUVET_SCOPE_NUMA) + 3;
+    topology->vertices = calloc(room, sizeof *topology->vertices);
+    if (!topology->vertices)
+        return fail_no_memory();
+    for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_NOTE); i++) {
+        const char *note = part_text(part_child(node, GPUVET_SCOPE_NOTE, i), F_NOTE_TEXT);
+        if (note)
+            add_note(topology, "%s", note);
+    }
+    gpuvet_status status = build_tree(topology);
+    if (status != GPUVET_OK)
+        return status;
+    build_gpu_links(topology);
+    sort_edges(topology);
+    topology->out_of_memory |= !list_vertices(topology);
+    if (!topology->out_of_memory)
+        search_routes(topology);
+    if (!topology->out_of_memory)
+        reroute(topology);
+    return topology->out_of_memory ? fail_no_memory() : GPUVET_OK;
+}
+
+gpuvet_status gpuvet_topology_new(const gpuvet_snapshot *snapshot, gpuvet_topology **topology)
+{
+    *topology = NULL;
+    gpuvet_status status = check_size(snapshot->node);
+    if (status != GPUVET_OK)
+        return status;
+    gpuvet_topology *made = calloc(1, sizeof *made);
+    if (!made)
+        return fail_no_memory();
+    made->snapshot = snapshot;
+    status = build(made);
+    if (status == GPUVET_OK)
+        *topology = made;
+    else
+        gpuvet_topology_free(made);
+    return status;
+}
+
+void gpuvet_topology_free(gpuvet_topology *topology)
+{
+    if (!topology)
+        return;
+    for (size_t i = 0; i < topology->note_count; i++)
+        free(topology->notes[i]);
+    for (size_t i = 0; i < topology->vertex_count; i++)
+        free(topology->vertices[i].choice.ports);
+    free(topology->notes);
+    free(topology->rerouted);
+    free(topology->searched);
+    free(topology->endpoints.items);
+    free(topology->edges);
+    free(topology->vertices);
+    free(topology);
+}
+
+size_t gpuvet_topology_count(const gpuvet_topology *topology, gpuvet_vertex_kind kind)
+{
+    return (size_t)kind < VERTEX_KIND_COUNT ? topology->kinds[kind].count : 0;
+}
+
+const gpuvet_vertex *gpuvet_topology_vertex(const gpuvet_topology *topology,
+                                            gpuvet_vertex_kind kind, size_t position)
+{
+    return position < gpuvet_topology_count(topology, kind) ? topology->kinds[kind].items[position]
+                                                            : NULL;
+}
+
+gpuvet_status gpuvet_topology_find(const gpuvet_topology *topology, const char *name,
+                                   const gpuvet_vertex **vertex)
+{
+    for (size_t i = 0; i < topology->endpoints.count; i++) {
+        *vertex = topology->endpoints.items[i];
+        if (strcasecmp((*vertex)->name, name) == 0)
+            return GPUVET_OK;
+    }
+    uint64_t index;
+    bool numbered = strncasecmp(name, "gpu", 3) == 0 && text_to_uint(name + 3, &index);
+    const gpuvet_part *gpu;
+    gpuvet_status status =
+        gpuvet_snapshot_find_gpu(topology->snapshot, numbered ? name + 3 : name, &gpu);
+    for (size_t i = 0;
+         status == GPUVET_OK && (*vertex = gpuvet_topology_vertex(topology, GPUVET_VERTEX_GPU, i));
+         i++) {
+        if ((*vertex)->part == gpu)
+            return GPUVET_OK;
+    }
+    if (status != GPUVET_ERROR_NOT_FOUND)
+        return status;
+    return fail(status, "there is no GPU, NIC or CPU '%.64s'; 'gpuvet topo tree' shows their names",
+                name);
+}
+
+const char *gpuvet_topology_note(const gpuvet_topology *topology, size_t position)
+{
+    return position < topology->note_count ? topology->notes[position] : NULL;
+}
+
+gpuvet_vertex_kind gpuvet_vertex_kind_of(const gpuvet_vertex *vertex)
+{
+    return vertex->kind;
+}
+
+const char *gpuvet_vertex_name(const gpuvet_vertex *vertex)
+{
+    return vertex->name;
+}
+
+const gpuvet_part *gpuvet_vertex_part(const gpuvet_vertex *vertex)
+{
+    return vertex->part;
+}
+
+const gpuvet_vertex *gpuvet_vertex_cpu(const gpuvet_vertex *vertex)
+{
+    return vertex->cpu;
+}
+
+const gpuvet_edge *gpuvet_vertex_edge(const gpuvet_vertex *vertex, size_t position)
+{
+    return position < vertex->edge_count ? &vertex->edges[position] : NULL;
+}
+
+unsigned gpuvet_vertex_nvlinks(const gpuvet_vertex *gpu)
+{
+    unsigned count = 0;
+    for (size_t i = 0; i < gpu->edge_count && gpu->edges[i].kind == GPUVET_EDGE_NVLINK; i++)
+        count += gpu->edges[i].width;
+    return count;
+}
+
+const gpuvet_vertex *gpuvet_vertex_nearest_port(const gpuvet_vertex *gpu, size_t position)
+{
+    return position < gpu->choice.count ? gpu->choice.ports[position] : NULL;
+}
+
+const gpuvet_vertex *gpuvet_vertex_first_port(const gpuvet_vertex *gpu)
+{
+    return gpuvet_vertex_nearest_port(gpu, gpu->choice.first);
+}
+
+const gpuvet_vertex *gpuvet_vertex_cable(const gpuvet_vertex *port)
+{
+    const char *guid = port->kind == GPUVET_VERTEX_PORT ? part_text(port->part, F_PORT_GUID) : NULL;
+    for (size_t i = 0; guid && i < port->position; i++) {
+        const gpuvet_vertex *other = port->topology->kinds[GPUVET_VERTEX_PORT].items[i];
+        const char *other_guid = part_text(other->part, F_PORT_GUID);
+        if (other->host == port->host && other_guid && strcmp(guid, other_guid) == 0 &&
+            part_is(other->part, F_PORT_NUMBER,
+                    part_uint_or(port->part, F_PORT_NUMBER, UINT64_MAX)))
+            return other;
+    }
+    return port;
+}
+
+gpuvet_edge_kind gpuvet_edge_kind_of(const gpuvet_edge *edge)
+{
+    return edge->kind;
+}
+
+const gpuvet_vertex *gpuvet_edge_from(const gpuvet_edge *edge)
+{
+    return edge->from;
+}
+
+const gpuvet_vertex *gpuvet_edge_to(const gpuvet_edge *edge)
+{
+    return edge->to;
+}
+
+unsigned gpuvet_edge_width(const gpuvet_edge *edge)
+{
+    return edge->width;
+}
+
+unsigned gpuvet_edge_generation(const gpuvet_edge *edge)
+{
+    return edge->generation;
+}
+
+const gpuvet_part *gpuvet_edge_hop(const gpuvet_edge *edge)
+{
+    return edge->hop;
+}
