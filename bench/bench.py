@@ -18,7 +18,7 @@ TEN_FIELDS = [
 
 def wall_ms(command: list[str], environment: dict[bytes, bytes]) -> float:
     """From spawning the process until it has been reaped, with its output discarded."""
-    discard = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    discard = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
     began = time.perf_counter()
     pid = os.posix_spawn(command[0], command, environment, file_actions=discard)
     _, status = os.waitpid(pid, 0)
@@ -75,6 +75,8 @@ def measure_processes(gpuvet: str, smi: str, floor: str, rounds: int) -> None:
     show_faster("gpuvet", ours, "nvidia-smi", theirs, 4)
     ours, theirs = race([[gpuvet, "list"], [smi, "-L"]], rounds)
     show_faster("gpuvet list", ours, "nvidia-smi -L", theirs, 10)
+    ours, theirs = race([[gpuvet, "topo"], [smi, "topo", "-m"]], rounds)
+    show_faster("gpuvet topo", ours, "nvidia-smi topo -m", theirs, 2)
     commands = [[gpuvet, "smi", *TEN_FIELDS], [smi, *TEN_FIELDS], [floor, "one"], [floor, "ten"]]
     ours, theirs, floor_one, floor_ten = race(commands, rounds)
     what = "gpuvet smi, ten fields"

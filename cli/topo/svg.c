@@ -228,16 +228,18 @@ static void draw_gpu_link(const struct picture *picture, const struct box *gpu,
         1 + (double)(gpuvet_edge_width(edge) < 6 ? gpuvet_edge_width(edge) : 6) * 0.8;
     const struct box *end =
         far_kind == GPUVET_VERTEX_NVSWITCH ? NULL : box_of(picture, gpuvet_edge_to(edge));
+    int side = end && end->x < gpu->x ? 1 : -1; /* A link to the CPU goes round the outside. */
     if (!end && tags)
         draw_link_tag(out, gpu->x, bottom + ROW_GAP / 2, edge);
     else if (!end)
         fprintf(out, "<path class=\"fast\" style=\"stroke-width:%.1f\" d=\"M%d %dv%d\"/>\n",
                 thickness, gpu->x, bottom, ROW_GAP);
     else if (far_kind == GPUVET_VERTEX_CPU && tags)
-        draw_link_tag(out, gpu->x - 16, gpu->y - 12, edge);
+        draw_link_tag(out, gpu->x + 16 * side, gpu->y - 12, edge);
     else if (far_kind == GPUVET_VERTEX_CPU)
         fprintf(out, "<path class=\"fast\" style=\"stroke-width:4\" d=\"M%d %dV%dH%dV%d\"/>\n",
-                gpu->x - 32, gpu->y, end->y + end->height + 7, end->x - 10, end->y + end->height);
+                gpu->x + 36 * side, gpu->y, end->y + end->height + 7, end->x + 16 * side,
+                end->y + end->height);
     else if (end->x > gpu->x && tags)
         draw_link_tag(out, (gpu->x + end->x) / 2, bottom + sag(gpu->x, end->x), edge);
     else if (end->x > gpu->x)
@@ -248,6 +250,20 @@ static void draw_gpu_link(const struct picture *picture, const struct box *gpu,
             end->x - 12, bottom);
 }
 
+static bool has_one_kind_of_link(const struct box *box)
+{
+    const gpuvet_edge *edge;
+    for (size_t i = 0; kind_of(box) == GPUVET_VERTEX_NIC &&
+                       (edge = gpuvet_vertex_edge(gpuvet_edge_from(box->edge), i));
+         i++) {
+        if (gpuvet_vertex_kind_of(gpuvet_edge_to(edge)) == GPUVET_VERTEX_NIC &&
+            gpuvet_edge_bandwidth(edge, GPUVET_VIEW_WIRES) !=
+                gpuvet_edge_bandwidth(box->edge, GPUVET_VIEW_WIRES))
+            return false;
+    }
+    return true;
+}
+
 /* Lines go under the boxes and their tags over them, so there are two passes. */
 static void draw_links(const struct picture *picture, bool tags)
 {
@@ -256,9 +272,9 @@ static void draw_links(const struct picture *picture, bool tags)
     for (const struct box *box = picture->boxes; box < picture->boxes + picture->count; box++) {
         const struct box *parent = &picture->boxes[box->parent];
         int under_parent = parent->y + parent->height;
-        if (box->edge && tags)
+        if (box->edge && tags && has_one_kind_of_link(box))
             draw_link_tag(out, box->x, under_parent + 30, box->edge);
-        else if (box->edge)
+        else if (box->edge && !tags)
             draw_elbow(out, "", parent->x, under_parent, box->x, box->y, 16);
 
         const gpuvet_edge *edge;
@@ -284,7 +300,7 @@ static void draw_nics(const struct picture *picture, const struct box *box)
         const gpuvet_edge *edge = port_under(parent, (size_t)i);
         bool more = i == MAX_PORT_LINES - 1 && port_under(parent, MAX_PORT_LINES);
         draw_text(picture->out, box->x, box->y + 17 + i * LINE, "",
-                  more ? "and more" : gpuvet_vertex_name(gpuvet_edge_to(edge)), 14);
+                  more ? "and more" : gpuvet_vertex_name(gpuvet_edge_to(edge)), 12);
         alike &= gpuvet_edge_bandwidth(edge, GPUVET_VIEW_WIRES) ==
                  gpuvet_edge_bandwidth(port_under(parent, 0), GPUVET_VIEW_WIRES);
     }
@@ -348,7 +364,10 @@ static void draw_title(const struct picture *picture)
                     ? model
                     : NULL;
     struct cell title = {0};
-    cell_append(&title, "%zu × %s", gpus, model ? model : "GPU");
+    cell_append(&title, "%zu %s%s", gpus, model ? "× " : "GPU",
+                model       ? model
+                : gpus == 1 ? ""
+                            : "s");
     draw_text(picture->out, MARGIN, 30, "title", title.label, 48);
 
     struct cell line = {0};
