@@ -37,6 +37,8 @@ static const struct option_row {
                          OPTION(DEMO) | OPTION(SYSROOT) | OPTION(NVML_LIBRARY) | OPTION(LOOP)},
     [OPTION_DEMO] = {"demo", 0, OPTIONAL_WORD, "MACHINE", "read a simulated node",
                      .excludes = OPTION(SYSROOT) | OPTION(NVML_LIBRARY)},
+    [OPTION_KERNEL_LOG] = {"kernel-log", 0, WORD, "FILE",
+                           "take Xids from this dmesg or journalctl text"},
     [OPTION_TIMEOUT] = {"timeout", 0, SECONDS, "SECONDS", "give up on a GPU after this (default 5)",
                         5},
     [OPTION_START_TIMEOUT] = {"start-timeout", 0, SECONDS, "SECONDS",

@@ -143,6 +143,7 @@ const struct command query_command = {
                 "  gpuvet query -o 'index,activity.*' --json\n"
                 "  gpuvet query -o index,mig.uuid,mig.profile\n"
                 "  gpuvet query -o timestamp,index,temperature.gpu --format csv --loop 1\n",
-    .options = SOURCE_OPTIONS | FORMAT_OPTIONS | OPTION(FIELDS) | OPTION(LOOP) | OPTION(COUNT),
+    .options = SOURCE_OPTIONS | OPTION(KERNEL_LOG) | FORMAT_OPTIONS | OPTION(FIELDS) |
+               OPTION(LOOP) | OPTION(COUNT),
     .run = run,
 };

@@ -35,7 +35,7 @@ const struct command snapshot_command = {
                 "  gpuvet snapshot node.json\n"
                 "  gpuvet snapshot --anonymize > for-the-ticket.json\n"
                 "  ssh node17 gpuvet snapshot | gpuvet nvlink --from -\n",
-    .options = SOURCE_OPTIONS | OPTION(ANONYMIZE) | OPTION(JSON),
+    .options = SOURCE_OPTIONS | OPTION(KERNEL_LOG) | OPTION(ANONYMIZE) | OPTION(JSON),
     .max_arguments = 1,
     .run = run,
 };

@@ -1,9 +1,12 @@
 #include "source.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 int source_open(struct source *source, const struct options *options, const char *fields)
 {
@@ -58,6 +61,22 @@ static void keep_selected(struct source *source)
     free(indexes);
 }
 
+static void read_kernel_log(struct source *source, const char *path)
+{
+    bool is_input = strcmp(path, "-") == 0;
+    int descriptor = is_input ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) {
+        source->outcome = (struct outcome){.status = GPUVET_ERROR_INPUT};
+        complain(0, "cannot open %s: %s", path, strerror(errno));
+        return;
+    }
+    gpuvet_status status = gpuvet_snapshot_read_kernel_log(source->snapshot, descriptor);
+    if (status != GPUVET_OK)
+        note(source, status, is_input ? "standard input" : path);
+    if (!is_input)
+        close(descriptor);
+}
+
 const gpuvet_part *source_try(struct source *source)
 {
     const struct options *options = source->options;
@@ -70,6 +89,9 @@ const gpuvet_part *source_try(struct source *source)
     } else {
         child_read(source);
     }
+    gpuvet_status status = source->outcome.status;
+    if (options->text[OPTION_KERNEL_LOG] && (status == GPUVET_OK || status == GPUVET_ERROR_DRIVER))
+        read_kernel_log(source, options->text[OPTION_KERNEL_LOG]);
     return source->outcome.status == GPUVET_OK ? gpuvet_snapshot_node(source->snapshot) : NULL;
 }
 

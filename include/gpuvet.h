@@ -84,6 +84,8 @@ typedef enum gpuvet_scope {
     GPUVET_SCOPE_HOP = 7,     /**< In the node: a PCI function on the way to a GPU or NIC. */
     GPUVET_SCOPE_PORT = 8,    /**< In the node: a network port. */
     GPUVET_SCOPE_NOTE = 9,    /**< In the node: something odd about the file that was loaded. */
+    GPUVET_SCOPE_EVENT = 10,  /**< In the node: the kernel log's lines of one code and device. */
+    GPUVET_SCOPE_CARD = 11,   /**< In the node: an NVIDIA GPU on the PCI bus. */
 } gpuvet_scope;
 
 typedef enum gpuvet_type {
@@ -231,10 +233,16 @@ void gpuvet_snapshot_free(gpuvet_snapshot *snapshot);
 #define GPUVET_MAX_INPUT_SIZE 67108864
 
 /**
- * Fills @p snapshot from the contents of a saved one, or of an NCCL topology file. On failure it
- * is left as it was.
+ * Fills @p snapshot from the contents of a saved one, an NCCL topology file, or the output of
+ * `nvidia-smi -q -x`. On failure it is left as it was.
  */
 gpuvet_status gpuvet_snapshot_load(gpuvet_snapshot *snapshot, const char *data, size_t size);
+
+/**
+ * Replaces the snapshot's events with those in a kernel log: the text of dmesg, journalctl or
+ * /dev/kmsg. It reads @p descriptor to its end, in one pass and constant memory.
+ */
+gpuvet_status gpuvet_snapshot_read_kernel_log(gpuvet_snapshot *snapshot, int descriptor);
 
 /** Bits for gpuvet_snapshot_save(). */
 typedef enum gpuvet_save_flag {

@@ -10,6 +10,7 @@ library_sources = files(
   'formats/xml.c',
   'host/driver.c',
   'host/files.c',
+  'host/kernel_log.c',
   'host/node.c',
   'host/numa.c',
   'host/pci.c',

@@ -68,6 +68,7 @@ bool host_can_list(const struct field_set *wanted)
     for (size_t i = 0; i < COUNT_OF(listed); i++)
         field_set_remove(&others, listed[i]);
     return !field_set_has(wanted, F_CUDA_VERSION) &&
+           !field_set_has_any(wanted, F_EVENT_COUNT, F_IMEX_RUNNING) &&
            !field_set_has_any(&others, F_INDEX, F_PROCESS_COUNT);
 }
 

@@ -18,6 +18,11 @@ void host_read_root_port(const char *root, gpuvet_part *gpu);
 /* Replaces the node's hops, ports and NUMA nodes. Needs the GPUs' bus ids. */
 void host_read_wiring(const char *root, const struct field_set *wanted, gpuvet_part *node);
 
+/* kernel_log.c */
+
+/* Replaces the node's events with those in /dev/kmsg, or gives `event.count` the reason why not. */
+void host_read_kernel_log(const char *root, gpuvet_part *node);
+
 /* driver.c: the kernel driver's own files. */
 
 enum { VERSION_SIZE = 64 };

@@ -32,4 +32,17 @@ enum port_kind { PORT_INFINIBAND, PORT_ROCE, PORT_EFA, PORT_SLINGSHOT, PORT_ETHE
 
 enum port_role { ROLE_COMPUTE, ROLE_OTHER, ROLE_MANAGEMENT };
 
+enum event_kind { EVENT_XID, EVENT_SXID, EVENT_INIT_FAILED };
+
+/* From harmless to grave. The first two are no fault of the node. */
+enum advice {
+    ADVICE_NONE,
+    ADVICE_APPLICATION,
+    ADVICE_INVESTIGATE,
+    ADVICE_RESET,
+    ADVICE_REBOOT,
+    ADVICE_RESEAT,
+    ADVICE_REPLACE,
+};
+
 #endif

@@ -247,6 +247,7 @@ static const struct reader readers[] = {
 static const struct {
     enum field_id first, last, needed;
 } dependencies[] = {
+    {F_EVENT_ID, F_EVENT_MEANING, F_EVENT_COUNT},
     {F_WIRING_SOURCE, F_NOTE_COUNT, F_GPU_HOP},
     {F_NUMA_ID, F_NOTE_TEXT, F_GPU_HOP},
     {F_SYSFS_PATH, F_INDEX_ON_HOST, F_GPU_HOP},

@@ -271,6 +271,11 @@ static void read_wiring(struct job *job)
     host_read_wiring(job->session->root, &job->plan->wanted, job->part);
 }
 
+static void read_kernel_log(struct job *job)
+{
+    host_read_kernel_log(job->session->root, job->part);
+}
+
 static void read_peers(struct job *job)
 {
     nvml_read_peers(job->session->nvml, job->part);
@@ -346,6 +351,7 @@ static void read_gpus(const struct visit *visit)
         atomic_int *stuck;
     } steps[] = {
         {F_GPU_HOP, read_wiring, &session->stuck_on_sysfs},
+        {F_EVENT_COUNT, read_kernel_log, &session->stuck_on_log},
         {F_PEERS, read_peers, &session->stuck_on_peers},
         {F_CUDA_ORDINAL, ask_cuda, &session->stuck_starting},
     };

@@ -34,6 +34,7 @@ struct session {
     atomic_int stuck_on_users;
     atomic_int stuck_on_sysfs;
     atomic_int stuck_on_peers;
+    atomic_int stuck_on_log;
 };
 
 /* The context's session in this process. It lasts as long as the context. NULL if out of memory. */
