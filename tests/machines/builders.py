@@ -93,6 +93,7 @@ def hgx_h100(driver=DEFAULT):
 def hgx_b300(driver=DEFAULT, fabric="completed"):
     """Simulated: 8 B300 with NVLink 5, whose two switches are not on the PCI bus."""
     machine = _hgx("hgx-b300", cards.b300, driver)
+    machine.hidden_nvswitches = True
     nvlink.connect_to_switches(machine.gpus, nvlink.NVLINK5, [(nvlink.NO_ADDRESS, 9)] * 2)
     summary = HEALTHY if fabric == "completed" else 0
     for gpu in range(8):

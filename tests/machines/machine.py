@@ -4,10 +4,10 @@ import copy
 import uuid
 import zlib
 
-from . import drivers, procfs
+from . import drivers, procfs, services
 from .node import Node
 from .sysfs import Kind
-from .tree import overlay
+from .tree import Link, link_to, overlay
 
 ALL_ONES = 2**64 - 1
 NO_INSTANCE = 2**32 - 1
@@ -68,6 +68,8 @@ class Machine:
         self.cpu_model = 143
         self.cpu_name = "Intel(R) Xeon(R) Processor"
         self.virtual = False
+        self.uptime = procfs.UPTIME_SECONDS
+        self.hidden_nvswitches = False  # It has its own, though the PCI bus does not show them.
         self.h100_costs = False
         self.log_calls = True
         self.gpus = []
@@ -75,6 +77,7 @@ class Machine:
         self.files = {}
         self._lacking = set()
         self._process_files = {}
+        self.kernel_messages = []  # Those since the driver was loaded at boot.
 
     def add_gpu(self, answers, bus_id, parent=None, **details):
         """Adds a card (see cards.py) with an identity made from the host's name and the bus id."""
@@ -138,6 +141,42 @@ class Machine:
         self.gpus[gpu][f"field/165/{link}"] = state
         self.gpus[gpu][f"NvLinkState/{link}"] = int(state != LINK_STATES["inactive"])
 
+    def log(self, *messages):
+        self.kernel_messages += messages
+
+    def log_xid(self, gpu, code, text):
+        """The driver leaves the function out of the address."""
+        self.log(f"NVRM: Xid (PCI:{self.gpus[gpu].bus_id[:-2]}): {code}, {text}")
+
+    def log_driver_load(self):
+        self.log(procfs.load_message(self))
+
+    def make_busy(self, gpu):
+        busy = {"UtilizationRates": [100, 60], "PerformanceState": 0}
+        self.gpus[gpu] |= busy | {"CurrentClocksEventReasons": 0}
+
+    def take_from_driver(self, driver=""):
+        """Binds the last GPU to another kernel driver, or to none. Returns its Device."""
+        device = self.gpus.pop().device
+        device.kind = device.kind._replace(driver=driver)
+        return device
+
+    def enter_container(self):
+        """Hides the host's daemons, as a PID namespace does."""
+        self.files["proc/self/ns/pid"] = Link("pid:[4026532999]")
+        services.stop_fabric_manager(self)
+
+    def set_iommu(self, kind):
+        """Gives each GPU a group of this type, such as "DMA" or "identity"."""
+        for number, gpu in enumerate(self.gpus):
+            group, path = f"sys/kernel/iommu_groups/{number}", f"{gpu.device.path}/iommu_group"
+            self.files |= {f"{group}/type": f"{kind}\n", path: link_to(group, path)}
+
+    def load_peermem(self, registered=True):
+        self.files["sys/module/nvidia_peermem/version"] = f"{self.driver}\n"
+        if registered:
+            self.files["sys/kernel/mm/memory_peers/nv_mem/version"] = f"{self.driver}\n"
+
     def install(self, folder, fake_dir):
         return Node(self, folder, fake_dir)
 
@@ -163,6 +202,7 @@ class Machine:
         for gpu in self.gpus:
             gpu.update_device()
         files = self.sysfs.files() | procfs.host_files(self) | procfs.driver_files(self)
+        files |= services.fabric_manager_files(self)
         return overlay(files | self._process_files, self.files)
 
 

@@ -3,7 +3,7 @@
 import uuid
 
 from . import adapters, cards, nvlink, sysfs
-from .builders import FABRIC_STATES, PASS_THROUGH
+from .builders import FABRIC_STATES, PASS_THROUGH, hgx_b300
 from .machine import Machine
 from .sysfs import Kind, Sysfs
 from .tree import UNREADABLE, Link
@@ -136,6 +136,26 @@ def amd_pcie():
     return machine
 
 
+def h100_pcie_pair():
+    """Simulated: 2 bridged H100 cards, which by design use 12 of their 18 links."""
+    machine = Machine("h100-pcie", Sysfs(["0-31"]))
+    identity = {"Name": "NVIDIA H100 PCIe", "PciInfo": [None, 0x233110DE, 0x162610DE, 0x0302]}
+    for bus in 0x17, 0x65:
+        port = _root_port(machine.sysfs, bus - 1)
+        machine.add_gpu(cards.h100() | identity, f"0000:{bus:02x}:00.0", port)
+    for gpu, other in zip(machine.gpus, reversed(machine.gpus), strict=True):
+        peers = [nvlink.Peer(nvlink.GPU, other.bus_id, n) if n % 6 < 4 else None for n in range(18)]
+        nvlink.connect(gpu, nvlink.NVLINK4, peers)
+    return machine
+
+
+def hgx_with_switch_management():
+    """Simulated: an HGX B300 with the ConnectX-7 that manages its NVSwitches, mlx5_8 to 11."""
+    machine = hgx_b300()
+    _add_switch_management(machine.sysfs, 0x51, first=8)
+    return machine
+
+
 def every_nic():
     """Simulated: an H100 on each of two sockets, and every kind of network adapter."""
     machine = Machine("every-nic", Sysfs(["0-15", "16-31"]))
@@ -193,14 +213,14 @@ def _add_roce_with_virtual_function(tree, bus, port):
     virtual.extra_files["physfn"] = Link(f"../{physical.bus_id}")
 
 
-def _add_switch_management(tree, bus):
+def _add_switch_management(tree, bus, first=6):
     """The ConnectX-7 through which an HGX B200 manages its NVSwitches; it leads to no network.
 
     Only its vital product data says so, and not on every function.
     """
     functions = _add_card(tree, bus, sysfs.CONNECTX7, functions=4, generation=3, width=2)
     for n, function in enumerate(functions):
-        function.add_infiniband(f"mlx5_{6 + n}", adapters.guid(3), adapters.RATES[100])
+        function.add_infiniband(f"mlx5_{first + n}", adapters.guid(3), adapters.RATES[100])
         marker = {"VA": "MLX:MN=MLNX:SMDL=SW_MNG"} if n < 2 else {}
         function.extra_files["vpd"] = adapters.vital_product_data("Simulated ConnectX-7", **marker)
 

@@ -15,11 +15,32 @@ POWER_PLATFORM = "timebase\t: 512000000\nplatform\t: PowerNV\nmodel\t\t: 8335-GT
 
 def host_files(machine):
     return {
+        "dev/kmsg": _kmsg(machine),
         "etc/passwd": PASSWD,
         "proc/cpuinfo": _cpuinfo(machine),
         "proc/self/ns/pid": Link("pid:[4026531836]"),
-        "proc/uptime": f"{UPTIME_SECONDS}.25 {UPTIME_SECONDS * 15}.50\n",
+        "proc/uptime": f"{machine.uptime}.25 {machine.uptime * 15}.50\n",
     } | attributes("proc/sys/kernel", hostname=machine.hostname, osrelease="6.8.0-60-generic")
+
+
+def load_message(machine):
+    banner = _banner(machine.kernel_version or machine.driver, machine.architecture)
+    return banner.splitlines()[0].replace("NVRM version:", "NVRM: loading")
+
+
+def _kmsg(machine):
+    """A test's messages came ten seconds ago. The kernel escapes a newline inside a record."""
+    records = [
+        (5, 0, "Linux version 6.8.0-60-generic (buildd@builder) #63-Ubuntu SMP"),
+        (6, 4_100_000, "nvidia-nvlink: Nvlink Core is being initialized, major device number 236"),
+        (4, 4_300_000, load_message(machine)),
+    ]
+    recently = (machine.uptime - 10) * 10**6
+    records += [(4, recently + n, text) for n, text in enumerate(machine.kernel_messages)]
+    return "".join(
+        f"{level},{number},{microseconds},-;" + text.replace("\n", r"\x0a") + "\n"
+        for number, (level, microseconds, text) in enumerate(records)
+    )
 
 
 def _cpuinfo(machine):

@@ -169,6 +169,7 @@ def _mesh(rng, machine, model):
 def _switches(rng, machine, model):
     """Half of the time the switches are not on the PCI bus."""
     bus_ids = [nvlink.NO_ADDRESS] * len(model.links_per_switch)
+    machine.hidden_nvswitches = True
     if rng.random() < 0.5:
         bus_ids = [f"0000:f0:{slot:02x}.0" for slot in range(len(bus_ids))]
         for bus_id in bus_ids:

@@ -7,6 +7,7 @@ sysfs.add("0000:19:00.0", CONNECTX7, nic_port).add_infiniband("mlx5_0", guid=1)
 write_tree(root, sysfs.files())
 """
 
+import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -93,6 +94,23 @@ class Device(AdapterOwner):
             return f"{self.parent.path}/{self.bus_id}"
         return f"{self.root_folder}/pci{self.bus_id.rsplit(':', 1)[0]}/{self.bus_id}"
 
+    def train(self, generation):
+        """Slows both ends of the link above this device, and keeps their maxima."""
+        for end in self, self.parent:
+            end.max_generation = end.max_generation or end.generation
+            end.generation = generation
+
+    def set_acs(self, control):
+        """Gives a switch's downstream port the whole config space, which only root can read."""
+        config = bytearray(4096)
+        struct.pack_into("<HHHH", config, 0, self.kind.vendor, self.kind.device, 0x0547, 0x0010)
+        config[9:12] = self.kind.pci_class.to_bytes(3, "little")
+        config[0x0E], config[0x34] = 1, 0x68  # A bridge's header; the first capability.
+        struct.pack_into("<BBH", config, 0x68, 0x10, 0, 0x0162)  # PCIe, a downstream port.
+        struct.pack_into("<I", config, 0x100, 0x148 << 20 | 1 << 16 | 0x0001)  # AER, then ACS.
+        struct.pack_into("<IHH", config, 0x148, 1 << 16 | 0x000D, 0x007F, control)
+        self.extra_files["config"] = bytes(config)
+
 
 class Sysfs:
     def __init__(self, node_cpus, distances=None):
@@ -122,6 +140,17 @@ class Sysfs:
         domain = parent.bus_id.split(":")[0]
         upstream = self.add(f"{domain}:{bus:02x}:00.0", kind, parent)
         return [self.add(f"{domain}:{bus + 1:02x}:{n:02x}.0", kind, upstream) for n in range(ports)]
+
+    def rdma_owner(self, name):
+        return next(device for device in self.devices if f"infiniband/{name}" in device.adapters)
+
+    def set_port(self, name, **values):
+        """Changes files of an RDMA device's first port."""
+        files = self.rdma_owner(name).adapters[f"infiniband/{name}"]
+        files |= {f"ports/1/{key}": value for key, value in values.items()}
+
+    def set_counters(self, name, **values):
+        self.set_port(name, **{f"counters/{key}": value for key, value in values.items()})
 
     def add_other(self, path):
         self.other_devices.append(OtherDevice(path))
