@@ -137,7 +137,7 @@ static int lay_out(struct picture *picture, struct box box)
 static const struct box *box_of(const struct picture *picture, const gpuvet_vertex *vertex)
 {
     const struct box *box = picture->boxes; /* A file can hide a GPU under a NIC, with no box. */
-    while (box->vertex != vertex && box + 1 < picture->boxes + picture->count)
+    while (box + 1 < picture->boxes + picture->count && box->vertex != vertex)
         box++;
     return box;
 }

@@ -71,7 +71,7 @@ static void store_link(gpuvet_part *port, bool up, const char *rate, double byte
 static bool manages_switches(const char *root, const struct adapter *adapter,
                              const gpuvet_part *port)
 {
-    const uint64_t fastest_rate = 100e9 / 8;
+    const uint64_t fastest_rate = 100ULL * 1000 * 1000 * 1000 / 8;
     int function_at = (int)strlen(adapter->device) - 1;
     if (!adapter->on_pci || !part_is(port, F_PORT_KIND, PORT_INFINIBAND) ||
         part_uint_or(port, F_PORT_RATE, 0) > fastest_rate ||

@@ -205,7 +205,8 @@ static void reroute_port(const gpuvet_vertex *port, const gpuvet_vertex *const *
             go_through(gpu, relay, port);
             gpu->choice.valid = false;
         }
-        if (route(gpu, port)->type < PATH_PHB && !gpuvet_path_uses_gpudirect(gpu, port, false)) {
+        if (local_cpus[i] && route(gpu, port)->type < PATH_PHB &&
+            !gpuvet_path_uses_gpudirect(gpu, port, false)) {
             go_through(port, local_cpus[i], gpu);
             go_through(gpu, local_cpus[i], port);
             gpu->choice.valid = false;

@@ -168,8 +168,8 @@ size_t searched_edges(const gpuvet_vertex *from, const gpuvet_vertex *to, const 
     if (search_begin(&search, from->topology)) {
         search.keeps_steps = true;
         search_from(&search, to);
-        for (size_t at = reach_of(&search, from)->step; at && count < MAX_PATH_EDGES / 2;
-             at = search.steps[at - 1].before)
+        for (size_t at = reach_of(&search, from)->step;
+             at && search.steps && count < MAX_PATH_EDGES / 2; at = search.steps[at - 1].before)
             edges[count++] = reverse_of(search.steps[at - 1].edge);
     }
     search_end(&search);

@@ -95,7 +95,7 @@ static float planned_between_cpus(const gpuvet_part *numa)
     if (strcmp(vendor, "AuthenticAMD") == 0)
         return 16;
     if (strcmp(vendor, "GenuineIntel") == 0)
-        return family != 6 || model < 0x55 ? 6 : model < 0x8f ? 10 : model < 0xcf ? 22 : 40;
+        return family != 6 || model < 0x55 ? 6.F : model < 0x8f ? 10.F : model < 0xcf ? 22.F : 40.F;
     if (strstr(vendor, "CentaurHauls") || strstr(vendor, "Shanghai"))
         return family == 7 && model == 0x5b ? 9 : 6;
     return NO_LIMIT;
