@@ -269,7 +269,8 @@ static void draw_links(const struct picture *picture, bool tags)
 {
     FILE *out = picture->out;
     const struct box *last_cpu = NULL;
-    for (const struct box *box = picture->boxes; box < picture->boxes + picture->count; box++) {
+    for (size_t at = 0; at < picture->count; at++) {
+        const struct box *box = &picture->boxes[at];
         const struct box *parent = &picture->boxes[box->parent];
         int under_parent = parent->y + parent->height;
         if (box->edge && tags && has_one_kind_of_link(box))
