@@ -1,11 +1,15 @@
 /* Finding the document in a file as people save it, and choosing its reader. */
+#include <errno.h>
+#include <iconv.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "formats/formats.h"
+#include "formats/smi.h"
 #include "model/error.h"
 #include "model/snapshot.h"
 
 #define REMEDY "'gpuvet snapshot FILE' makes one"
+#define UTF16_ADVICE "it is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'"
 
 size_t document_line(const struct document *document, size_t offset)
 {
@@ -27,11 +31,9 @@ static void skip(struct document *document, size_t count)
     document->size -= count;
 }
 
-/* Skips a byte order mark, blank lines and a shell's prompt and messages. */
+/* Skips blank lines and a shell's prompt and messages. */
 static void skip_to_document(struct document *document)
 {
-    if (begins_with(document, "\xef\xbb\xbf"))
-        skip(document, 3);
     while (document->size && *document->text != '{' && *document->text != '<') {
         const char *line_end = memchr(document->text, '\n', document->size);
         if (*document->text && strchr(" \t\r\n", *document->text))
@@ -39,6 +41,64 @@ static void skip_to_document(struct document *document)
         else
             skip(document, line_end ? (size_t)(line_end - document->text) : document->size);
     }
+}
+
+static void skip_declaration(struct document *document)
+{
+    const char *end = memmem(document->text, document->size, "?>", 2);
+    if (end && begins_with(document, "<?xml"))
+        skip(document, (size_t)(end + 2 - document->text));
+}
+
+static gpuvet_status parse_without_document(const struct document *file, gpuvet_part *node)
+{
+    if (memmem(file->text, file->size, "NVSMI LOG", strlen("NVSMI LOG")))
+        return fail(GPUVET_ERROR_INPUT,
+                    "it is the text of 'nvidia-smi -q'; add -x, as in 'nvidia-smi -q -x > FILE'");
+    if (smi_has_complaints(file)) /* Older drivers print nothing else once a GPU is lost. */
+        return smi_account_for_gpus(file, node);
+    return fail(GPUVET_ERROR_INPUT, "it is not a gpuvet snapshot, the output of "
+                                    "'nvidia-smi -q -x' or NCCL topology XML; " REMEDY);
+}
+
+static gpuvet_status parse_text(struct document *file, gpuvet_part *node, bool converted)
+{
+    if (begins_with(file, "\xef\xbb\xbf"))
+        skip(file, 3);
+    struct document document = *file;
+    skip_to_document(&document);
+    if (document.size == 0)
+        return parse_without_document(file, node);
+    if (*document.text == '{')
+        return parse_snapshot_json(&document, node);
+    if (converted) /* The encoding that it names no longer holds. */
+        skip_declaration(&document);
+    gpuvet_status status = parse_xml(&document, node);
+    bool from_smi = status == GPUVET_OK && part_has(node, F_DRIVER_STATE);
+    return from_smi ? smi_account_for_gpus(file, node) : status;
+}
+
+/* expat could read UTF-16 itself, but not the lines around the document. */
+static gpuvet_status parse_utf16(const struct document *file, gpuvet_part *node)
+{
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return fail(GPUVET_ERROR_INPUT, UTF16_ADVICE);
+    char *input = (char *)file->text;
+    size_t unread = file->size;
+    size_t room = file->size * 2;
+    char *text = malloc(room);
+    char *end = text;
+    gpuvet_status status;
+    if (!text)
+        status = fail_no_memory();
+    else if (iconv(converter, &input, &unread, &end, &room) == (size_t)-1 && errno == EILSEQ)
+        status = fail(GPUVET_ERROR_INPUT, "it starts as UTF-16 but is not; copy it again");
+    else
+        status = parse_text(&(struct document){text, (size_t)(end - text), 1}, node, true);
+    free(text);
+    iconv_close(converter);
+    return status;
 }
 
 static gpuvet_status parse(struct document *document, gpuvet_part *node)
@@ -52,14 +112,8 @@ static gpuvet_status parse(struct document *document, gpuvet_part *node)
         return fail(GPUVET_ERROR_INPUT, "it is compressed; unpack it with gunzip");
     bool utf16 = begins_with(document, "\xff\xfe") || begins_with(document, "\xfe\xff");
     if (utf16 && memchr(document->text, '{', document->size < 4 ? document->size : 4))
-        return fail(GPUVET_ERROR_INPUT, "it is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'");
-    if (utf16) /* expat reads that itself. */
-        return parse_xml(document, node);
-    skip_to_document(document);
-    if (document->size == 0)
-        return fail(GPUVET_ERROR_INPUT,
-                    "it is not a gpuvet snapshot or NCCL topology XML; " REMEDY);
-    return *document->text == '<' ? parse_xml(document, node) : parse_snapshot_json(document, node);
+        return fail(GPUVET_ERROR_INPUT, UTF16_ADVICE);
+    return utf16 ? parse_utf16(document, node) : parse_text(document, node, false);
 }
 
 gpuvet_status gpuvet_snapshot_load(gpuvet_snapshot *snapshot, const char *data, size_t size)

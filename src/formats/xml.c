@@ -8,21 +8,26 @@
 #include <strings.h>
 
 #include "model/error.h"
+#include "model/text.h"
 
-enum { MAX_ELEMENTS = 500 * 1000, MAX_NOTES = 20 };
+enum { MAX_ELEMENTS = 500 * 1000, MAX_NOTES = 20, TEXT_SIZE = 512 };
 
-static const struct xml_format *const formats[] = {&nccl_format};
+static const struct xml_format *const formats[] = {&nccl_format, &smi_format};
 
 struct xml {
     XML_Parser parser;
     const struct document *document;
     gpuvet_part *node;
     const struct xml_format *format;
+    xml_end_handler *end_handler;
     void *state;
     size_t depth;
     size_t elements;
     size_t end; /* The offset at which the root was closed, or 0. */
     gpuvet_status status;
+    bool in_leaf; /* Whether the open element has held no other so far. */
+    size_t text_length;
+    char text[TEXT_SIZE];
 };
 
 gpuvet_part *xml_node(const struct xml *xml)
@@ -79,6 +84,21 @@ void xml_note(struct xml *xml, const char *format, ...)
                   count < MAX_NOTES ? text : "the file has more oddities than these");
 }
 
+static void on_text(void *data, const char *text, int length)
+{
+    struct xml *xml = data;
+    for (int i = 0; i < length && xml->in_leaf && xml->text_length < TEXT_SIZE - 1; i++) {
+        if (xml->text_length || (unsigned char)text[i] > ' ')
+            xml->text[xml->text_length++] = text[i];
+    }
+}
+
+void xml_report_ends(struct xml *xml, xml_end_handler *handler)
+{
+    xml->end_handler = handler;
+    XML_SetCharacterDataHandler(xml->parser, on_text);
+}
+
 static void choose_format(struct xml *xml, const char *root)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
@@ -87,8 +107,8 @@ static void choose_format(struct xml *xml, const char *root)
     }
     if (!xml->format) {
         xml_fail(xml,
-                 "it starts with <%.40s>, but NCCL topology XML starts with <system>; "
-                 "NCCL_TOPO_DUMP_FILE makes one",
+                 "it starts with <%.40s>, but the output of 'nvidia-smi -q -x' starts with "
+                 "<nvidia_smi_log>, and NCCL topology XML (NCCL_TOPO_DUMP_FILE) with <system>",
                  root);
         return;
     }
@@ -109,6 +129,8 @@ static void on_start(void *data, const char *name, const char **attributes)
     if (!xml_failed(xml))
         xml->format->start(xml, xml->state, &(struct xml_element){name, attributes, xml->depth});
     xml->depth++;
+    xml->in_leaf = true;
+    xml->text_length = 0;
 }
 
 /* Stopping at the root's end lets a shell's prompt follow it. */
@@ -116,7 +138,14 @@ static void on_end(void *data, const char *name)
 {
     (void)name;
     struct xml *xml = data;
-    if (--xml->depth == 0) {
+    xml->depth--;
+    if (!xml_failed(xml) && xml->end_handler) {
+        xml->text[xml->text_length] = '\0';
+        xml->end_handler(xml, xml->state, xml->depth, text_trim(xml->text));
+    }
+    xml->in_leaf = false;
+    xml->text_length = 0;
+    if (xml->depth == 0) {
         xml->end = (size_t)XML_GetCurrentByteIndex(xml->parser) + 1;
         XML_StopParser(xml->parser, XML_FALSE);
     }
@@ -149,8 +178,9 @@ static void check_ending(struct xml *xml)
     const char *another =
         memmem(document->text + end, document->size - end, opening, (size_t)length);
     if (another)
-        xml_fail(xml, "line %zu: a second %s> starts here; keep one to a file",
-                 document_line(document, (size_t)(another - document->text)), opening);
+        xml_fail(xml, "line %zu: a second %s> starts here; keep one to a file%s",
+                 document_line(document, (size_t)(another - document->text)), opening,
+                 xml->format == &smi_format ? ", or run nvidia-smi without -l" : "");
 }
 
 gpuvet_status parse_xml(const struct document *document, gpuvet_part *node)
@@ -164,7 +194,7 @@ gpuvet_status parse_xml(const struct document *document, gpuvet_part *node)
     XML_Parse(xml.parser, document->text, (int)document->size, XML_TRUE);
     if (!xml_failed(&xml))
         check_ending(&xml);
-    if (xml.state)
+    if (xml.state && xml.format->finish)
         xml.format->finish(&xml, xml.state);
     free(xml.state);
     XML_ParserFree(xml.parser);

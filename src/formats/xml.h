@@ -19,10 +19,18 @@ struct xml_format {
     const char *root;
     size_t state_size; /* Its state starts as zeros. */
     void (*start)(struct xml *xml, void *state, const struct xml_element *element);
-    void (*finish)(struct xml *xml, void *state); /* Called even after a failure, to free. */
+    void (*finish)(struct xml *xml,
+                   void *state); /* Called even after a failure, to free. May be NULL. */
 };
 
 extern const struct xml_format nccl_format;
+extern const struct xml_format smi_format;
+
+/* Gets the trimmed start of the element's text, which is empty if it holds other elements. */
+typedef void xml_end_handler(struct xml *xml, void *state, size_t depth, const char *text);
+
+/* Text is gathered only for a format that asks, so that the others do not pay for it. */
+void xml_report_ends(struct xml *xml, xml_end_handler *handler);
 
 gpuvet_part *xml_node(const struct xml *xml);
 bool xml_failed(const struct xml *xml);
