@@ -81,6 +81,16 @@ static void end(struct xml *xml, void *state, size_t depth, const char *text)
     }
 }
 
+/* A path that does not fit is longer than any field's. */
+static void descend(struct level *level, const struct level *parent, const char *name)
+{
+    *level = *parent;
+    size_t used = strlen(level->path);
+    size_t room = PATH_SIZE - used;
+    if ((size_t)snprintf(level->path + used, room, "%s%s", used ? "/" : "", name) >= room)
+        level->part = NULL;
+}
+
 static void start(struct xml *xml, void *state, const struct xml_element *element)
 {
     struct reader *reader = state;
@@ -105,9 +115,8 @@ static void start(struct xml *xml, void *state, const struct xml_element *elemen
         level->part = add_gpu(xml, element);
     else if (list && strcmp(element->name, list->item) == 0)
         level->part = part_add(parent->part, list->scope);
-    else if (snprintf(level->path, PATH_SIZE, "%s%s%s", parent->path, *parent->path ? "/" : "",
-                      element->name) < PATH_SIZE)
-        level->part = parent->part;
+    else
+        descend(level, parent, element->name);
 }
 
 const struct xml_format smi_format = {"nvidia_smi_log", sizeof(struct reader), start, NULL};
