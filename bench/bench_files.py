@@ -37,6 +37,38 @@ def measure_growth(gpuvet: str, folder: Path) -> None:
         )
 
 
+def write_log(file: Path, xid_every: int) -> None:
+    """100 MB of dmesg text, in which one line in so many is an Xid."""
+    xids = [
+        "13, pid=4242, name=python3, Graphics SM Warp Exception on (GPC 2, TPC 1, SM 0)",
+        "45, pid=4242, name=python3, Ch 00000001 caused by previous Xid 149",
+        "145, RLW_RXPIPE Nonfatal XC0 i0 Link 13 (" + " ".join(["0x00000000"] * 6) + ")",
+    ]
+    others = [
+        "mlx5_core 0000:1a:00.0 eth2: Link up",
+        'audit: type=1400 apparmor="STATUS" operation="profile_load" name="containerd" pid=4242',
+        "EXT4-fs (nvme0n1p2): mounted filesystem with ordered data mode. Quota mode: none.",
+    ]
+    lines = []
+    for n in range(10_000):
+        xid = f"NVRM: Xid (PCI:0000:{0x18 + n % 8:02x}:00): {xids[n % 3]}"
+        lines.append(f"[{86400 + n / 7:12.6f}] {others[n % 3] if n % xid_every else xid}\n")
+    block = "".join(lines).encode()
+    file.write_bytes(block * (100_000_000 // len(block) + 1))
+
+
+def measure_kernel_log(gpuvet: str, folder: Path) -> None:
+    file = folder / "kernel.log"
+    command = [gpuvet, "query", "-o", "event.*", "--json", "--demo", "--kernel-log", str(file)]
+    # Both write to a file, because grep stops at the first match if its output is /dev/null.
+    to_file = ["/bin/sh", "-c", 'exec "$@" >"$0"', str(folder / "output")]
+    for what, xid_every in (("few Xids", 1000), ("only Xids", 1)):
+        write_log(file, xid_every)
+        ours, grep = race([[*to_file, *command], [*to_file, "grep", "-c", "NVRM", str(file)]], 15)
+        show_within(f"100 MB kernel log, {what}", ours, "grep -c NVRM", grep, "ms", 2)
+    print(f"100 MB kernel log: {peak_mib(command):.1f} MiB")
+
+
 def main() -> None:
     if len(sys.argv) != 3 or not os.path.isfile(sys.argv[2]):
         sys.exit("Give the path of an NCCL topology dump.")
@@ -52,6 +84,7 @@ def main() -> None:
     print(f"Load and all paths, in process: {in_process:.0f} us (limit 400)")
     with tempfile.TemporaryDirectory() as folder:
         measure_growth(gpuvet, Path(folder))
+        measure_kernel_log(gpuvet, Path(folder))
 
 
 if __name__ == "__main__":

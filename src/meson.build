@@ -17,6 +17,7 @@ library_sources = files(
   'host/ports.c',
   'host/process.c',
   'host/wiring.c',
+  'host/xids.c',
   'model/anonymize.c',
   'model/error.c',
   'model/field.c',

@@ -1,0 +1,62 @@
+/* What the driver's events mean, and the tally of those that still stand. */
+#ifndef GPUVET_HOST_XIDS_H
+#define GPUVET_HOST_XIDS_H
+
+#include "model/choices.h"
+#include "model/part.h"
+#include "model/text.h"
+
+enum { XID_OFF_THE_BUS = 79, XID_RECOVERY_ACTION = 154 };
+
+enum { MAX_EVENTS = 1024, HINT_BITS = 12 };
+
+#define NO_ADDRESS UINT64_MAX
+#define NO_UPTIME UINT64_MAX
+
+/* What one line tells. */
+struct sighting {
+    enum event_kind kind;
+    enum advice advice;
+    uint32_t code;
+    /* A second wording, which the driver prints after the first or in its place. */
+    bool is_echo;
+    bool at_probe;
+    bus_address address;
+    uint64_t uptime_us;
+};
+
+struct event {
+    struct sighting last;
+    uint64_t times;
+    uint64_t echoes;
+    uint64_t probe_round;
+};
+
+/* All zeros is empty. */
+struct tally {
+    size_t count;
+    uint64_t probe_round;
+    /* Where an event with this hash was last found. It may be stale, so it is always checked. */
+    uint16_t hints[1 << HINT_BITS];
+    struct event events[MAX_EVENTS];
+};
+
+/* NVIDIA's advice for a code and the rest of its line, which has a newline at `end`. */
+enum advice xid_advice(uint32_t code, const char *details, const char *end);
+
+void tally_add(struct tally *tally, const struct sighting *sighting);
+void tally_forget_gpu(struct tally *tally, bus_address address);
+
+/* Forgets all but the probe failures of this load, which the driver logs before the load itself. */
+void tally_note_load(struct tally *tally, uint64_t uptime_us);
+
+/* Says that the probe failures so far belong to no later load. */
+static inline void tally_end_probing(struct tally *tally)
+{
+    tally->probe_round++;
+}
+
+/* Replaces the node's events. */
+void tally_publish(const struct tally *tally, gpuvet_part *node);
+
+#endif
