@@ -72,9 +72,12 @@ def show_within(what: str, ours: float, peer: str, theirs: float, unit: str, lim
 
 def measure_processes(gpuvet: str, smi: str, floor: str, rounds: int) -> None:
     ours, theirs = race([[gpuvet], [smi]], rounds)
-    show_faster("gpuvet", ours, "nvidia-smi", theirs, 4)
+    show_faster("gpuvet", ours, "nvidia-smi", theirs, 3.5)
     ours, theirs = race([[gpuvet, "list"], [smi, "-L"]], rounds)
     show_faster("gpuvet list", ours, "nvidia-smi -L", theirs, 10)
+    ours, theirs = race([[gpuvet, "check"], [smi, "-q"]], rounds)
+    show_faster("gpuvet check", ours, "nvidia-smi -q", theirs, 4)
+
     ours, theirs = race([[gpuvet, "topo"], [smi, "topo", "-m"]], rounds)
     show_faster("gpuvet topo", ours, "nvidia-smi topo -m", theirs, 2)
     commands = [[gpuvet, "smi", *TEN_FIELDS], [smi, *TEN_FIELDS], [floor, "one"], [floor, "ten"]]

@@ -23,6 +23,23 @@ enum option_id {
     OPTION_RATES,
     OPTION_C2C,
     OPTION_ANONYMIZE,
+    OPTION_STRICT,
+    OPTION_EXIT_CODES,
+    OPTION_WAIT,
+    OPTION_SINCE,
+    OPTION_LIKE,
+    OPTION_CONFIG,
+    OPTION_EXPECT_GPUS, /* From here to OPTION_FAIL, each is the policy key of its name. */
+    OPTION_EXPECT_LINKS,
+    OPTION_EXPECT_NICS,
+    OPTION_EXPECT_RATE,
+    OPTION_EXPECT_DRIVER,
+    OPTION_EXPECT_IMEX,
+    OPTION_IGNORE,
+    OPTION_WARN,
+    OPTION_FAIL,
+    OPTION_LIST,
+    OPTION_EXPLAIN,
     OPTION_FORMAT,
     OPTION_JSON,
     OPTION_NO_HEADER,
@@ -42,6 +59,7 @@ enum option_id {
 typedef uint64_t option_set;
 #define OPTION(name) ((option_set)1 << OPTION_##name)
 #define FORMAT_OPTIONS (OPTION(FORMAT) | OPTION(JSON) | OPTION(NO_HEADER))
+#define CHECK_OPTIONS (2 * OPTION(EXPLAIN) - OPTION(STRICT)) /* All between the two. */
 #define LIVE_OPTIONS \
     (OPTION(TIMEOUT) | OPTION(START_TIMEOUT) | OPTION(SYSROOT) | OPTION(NVML_LIBRARY))
 #define SOURCE_OPTIONS (OPTION(GPU) | OPTION(FROM) | OPTION(DEMO) | LIVE_OPTIONS)
@@ -68,7 +86,8 @@ struct command {
 };
 
 extern const struct command overview_command, list_command, query_command, fields_command,
-    ps_command, nvlink_command, fabric_command, smi_command, snapshot_command, topo_command;
+    ps_command, nvlink_command, fabric_command, smi_command, snapshot_command, topo_command,
+    check_command;
 
 /* options.c */
 
@@ -82,6 +101,7 @@ int options_parse(struct options *options, int argc, char **argv, bool stop_at_w
 
 /* The long option that a word such as "--from=FILE" gives, or OPTION_ID_COUNT. */
 enum option_id option_named(const char *word);
+const char *option_name(enum option_id id);
 bool format_named(const char *name, enum format *format);
 bool option_needs_argument(enum option_id id);
 int option_apply(struct options *options, enum option_id id, const char *argument);

@@ -1,4 +1,6 @@
 cli_sources = files(
+  'check/check.c',
+  'check/print.c',
   'child.c',
   'fabric.c',
   'fields.c',

@@ -28,11 +28,30 @@ static const struct option_row {
                       .excludes = OPTION(C2C) | OPTION(FROM)},
     [OPTION_C2C] = {"c2c", 0, FLAG, NULL, "show the chip-to-chip links to the CPU instead"},
     [OPTION_ANONYMIZE] = {"anonymize", 0, FLAG, NULL, "drop names and replace identifiers"},
+    [OPTION_STRICT] = {"strict", 0, FLAG, NULL, "fail on warnings and on what was not checked"},
+    [OPTION_EXIT_CODES] = {"exit-codes", 0, WORD, "STYLE",
+                           "one line and a status for nagios, npd or slurm"},
+    [OPTION_WAIT] = {"wait", 0, SECONDS, "SECONDS", "wait this long for a node that is starting",
+                     .excludes = OPTION(FROM)},
+    [OPTION_SINCE] = {"since", 0, WORD, "SNAPSHOT", "judge counters by their growth since this"},
+    [OPTION_LIKE] = {"like", 0, WORD, "SNAPSHOT", "expect what this good node has"},
+    [OPTION_CONFIG] = {"config", 0, WORD, "FILE", "the options below, as lines of key = value"},
+    [OPTION_EXPECT_GPUS] = {"expect-gpus", 0, WORD, "N", "at least this many GPUs"},
+    [OPTION_EXPECT_LINKS] = {"expect-links", 0, WORD, "N", "NVLinks up on each GPU"},
+    [OPTION_EXPECT_NICS] = {"expect-nics", 0, WORD, "N", "RDMA ports up"},
+    [OPTION_EXPECT_RATE] = {"expect-rate", 0, WORD, "GBIT", "their rate, in Gb/s"},
+    [OPTION_EXPECT_DRIVER] = {"expect-driver", 0, WORD, "VERSION", "this driver or branch"},
+    [OPTION_EXPECT_IMEX] = {"expect-imex", 0, FLAG, NULL, "IMEX, for NVLink between nodes"},
+    [OPTION_IGNORE] = {"ignore", 0, LIST, "CHECK,...", "leave these checks out"},
+    [OPTION_WARN] = {"warn", 0, LIST, "CHECK,...", "let these only warn"},
+    [OPTION_FAIL] = {"fail", 0, LIST, "CHECK,...", "let these fail where they would warn"},
+    [OPTION_LIST] = {"list", 0, FLAG, NULL, "list the checks"},
+    [OPTION_EXPLAIN] = {"explain", 0, WORD, "CHECK", "say how a check decides"},
     [OPTION_FORMAT] = {"format", 0, WORD, "FORMAT", "table (default), json or csv"},
     [OPTION_JSON] = {"json", 0, FLAG, NULL, "the same as --format json"},
     [OPTION_NO_HEADER] = {"no-header", 0, FLAG, NULL, "leave out the line of column names"},
     [OPTION_GPU] = {"gpu", 'i', LIST, "GPU,...", "by index, UUID or its start, bus id, or cuda:N"},
-    [OPTION_FROM] = {"from", 0, WORD, "FILE", "read a saved node; - is standard input",
+    [OPTION_FROM] = {"from", 0, WORD, "FILE", "a snapshot, nvidia-smi -q -x, or - for stdin",
                      .excludes =
                          OPTION(DEMO) | OPTION(SYSROOT) | OPTION(NVML_LIBRARY) | OPTION(LOOP)},
     [OPTION_DEMO] = {"demo", 0, OPTIONAL_WORD, "MACHINE", "read a simulated node",
@@ -70,6 +89,11 @@ enum option_id option_named(const char *word)
              strncmp(word + 2, table[id].name, length - 2) == 0))
         id++;
     return id;
+}
+
+const char *option_name(enum option_id id)
+{
+    return table[id].name;
 }
 
 bool option_needs_argument(enum option_id id)

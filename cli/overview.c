@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "check/check.h"
 #include "source.h"
 #include "views.h"
 
@@ -259,6 +260,11 @@ static void print_processes(const gpuvet_part *node, struct part_rows gpus, size
     free(processes.parts);
 }
 
+static size_t view_width(void)
+{
+    return terminal_width() > NOTE_INDENT ? terminal_width() : DEFAULT_WIDTH;
+}
+
 static int show(const struct options *options, const gpuvet_part *node)
 {
     struct part_rows gpus = collect_parts(node, GPUVET_SCOPE_GPU);
@@ -268,7 +274,7 @@ static int show(const struct options *options, const gpuvet_part *node)
         free(gpus.parts);
         return EXIT_DONE;
     }
-    size_t width = terminal_width() > NOTE_INDENT ? terminal_width() : DEFAULT_WIDTH;
+    size_t width = view_width();
     print_heading(options, node, width);
     print_notes(gpus.count > 1 ? "GPUs" : "GPU", gpus, describe_model, width);
     print_notes("Fabric", gpus, describe_fabric, width);
@@ -289,9 +295,33 @@ static int show(const struct options *options, const gpuvet_part *node)
     return EXIT_DONE;
 }
 
+static int show_verdict(const gpuvet_snapshot *snapshot)
+{
+    gpuvet_report *result;
+    int status = report(gpuvet_check(snapshot, NULL, &result));
+    if (status == EXIT_DONE) {
+        putchar('\n');
+        print_verdict(gpuvet_snapshot_node(snapshot), result, view_width());
+    }
+    gpuvet_report_free(result);
+    return status;
+}
+
 static int run(struct options *options)
 {
-    return show_once(options, FIELDS, show);
+    struct source source;
+    const gpuvet_part *node = NULL;
+    bool for_people = options->format == FORMAT_TABLE;
+    int status = source_open(&source, options, FIELDS);
+    if (status == EXIT_DONE && for_people)
+        gpuvet_request_add_checks(source.request, NULL);
+    if (status == EXIT_DONE)
+        status = source_read(&source, &node);
+    int shown = node ? show(options, node) : EXIT_DONE;
+    if (node && for_people && shown == EXIT_DONE)
+        shown = show_verdict(source.snapshot);
+    source_close(&source);
+    return shown != EXIT_DONE ? shown : status;
 }
 
 const struct command overview_command = {

@@ -501,6 +501,102 @@ bool gpuvet_path_uses_gpudirect(const gpuvet_vertex *gpu, const gpuvet_vertex *p
 
 /** @} */
 
+/**
+ * @name Checks
+ * Whether a node is fit for a job. Findings and their strings last as long as their report.
+ * @{ */
+
+typedef struct gpuvet_rule gpuvet_rule;     /**< One check. Rules last for ever. */
+typedef struct gpuvet_policy gpuvet_policy; /**< Expectations, and changes to the rules. */
+typedef struct gpuvet_report gpuvet_report;
+typedef struct gpuvet_finding gpuvet_finding;
+
+/** From best to worst. */
+typedef enum gpuvet_verdict {
+    GPUVET_PASS = 0,
+    GPUVET_WARN = 1,    /**< Jobs run, but slower. */
+    GPUVET_UNKNOWN = 2, /**< The node is still starting, or a GPU could not be read. */
+    GPUVET_FAIL = 3,    /**< Jobs would stop or be corrupted. */
+} gpuvet_verdict;
+
+typedef enum gpuvet_action {
+    GPUVET_ACTION_WAIT = 0,
+    GPUVET_ACTION_FIX_CONFIGURATION = 1,
+    GPUVET_ACTION_RESET = 2,
+    GPUVET_ACTION_REBOOT = 3,
+    GPUVET_ACTION_RESEAT = 4,
+    GPUVET_ACTION_REPLACE = 5,
+} gpuvet_action;
+
+/** Such as "fail" and "fix_configuration"; NULL for a value that is none. */
+const char *gpuvet_verdict_name(gpuvet_verdict verdict);
+const char *gpuvet_action_name(gpuvet_action action);
+
+/** NULL past the last. */
+const gpuvet_rule *gpuvet_rule_at(size_t position);
+gpuvet_status gpuvet_rule_find(const char *id, const gpuvet_rule **rule);
+
+/** Its stable id, what it looks for, what that does to jobs, and how it decides. */
+const char *gpuvet_rule_id(const gpuvet_rule *rule);
+const char *gpuvet_rule_summary(const gpuvet_rule *rule);
+const char *gpuvet_rule_impact(const gpuvet_rule *rule);
+const char *gpuvet_rule_method(const gpuvet_rule *rule);
+
+gpuvet_status gpuvet_policy_new(gpuvet_policy **policy);
+void gpuvet_policy_free(gpuvet_policy *policy);
+
+/**
+ * The keys are "expect-gpus", "expect-links", "expect-nics", "expect-rate" (Gb/s), "expect-driver"
+ * and "expect-imex" (yes or no); and "ignore", "warn" and "fail", which take lists of rule ids.
+ */
+gpuvet_status gpuvet_policy_set(gpuvet_policy *policy, const char *key, const char *value);
+
+/** Takes lines of "key = value". After an error the policy is as it was. */
+gpuvet_status gpuvet_policy_load(gpuvet_policy *policy, const char *text, size_t size);
+
+/** Replaces all expectations with what a good node has. */
+gpuvet_status gpuvet_policy_expect_like(gpuvet_policy *policy, const gpuvet_snapshot *good);
+
+/** Has counters judged by their growth since @p earlier, which must outlast the policy's use. */
+void gpuvet_policy_set_baseline(gpuvet_policy *policy, const gpuvet_snapshot *earlier);
+
+/** Adds the fields that the checks need under this policy, which may be NULL. */
+void gpuvet_request_add_checks(gpuvet_request *request, const gpuvet_policy *policy);
+
+/**
+ * Judges a snapshot, also one whose driver did not start. @p policy may be NULL. The snapshot must
+ * stay unchanged for as long as the report lasts.
+ */
+gpuvet_status gpuvet_check(const gpuvet_snapshot *snapshot, const gpuvet_policy *policy,
+                           gpuvet_report **report);
+void gpuvet_report_free(gpuvet_report *report);
+
+gpuvet_verdict gpuvet_report_verdict(const gpuvet_report *report);
+
+/** The gravest first; NULL past the last. */
+const gpuvet_finding *gpuvet_report_finding(const gpuvet_report *report, size_t position);
+
+/** How many rules applied, ran in full and found nothing. */
+size_t gpuvet_report_passed(const gpuvet_report *report);
+
+/** A rule that could not run, and why; NULL past the last. */
+const gpuvet_rule *gpuvet_report_not_checked(const gpuvet_report *report, size_t position,
+                                             const char **reason);
+
+const gpuvet_rule *gpuvet_finding_rule(const gpuvet_finding *finding);
+gpuvet_verdict gpuvet_finding_severity(const gpuvet_finding *finding);
+gpuvet_action gpuvet_finding_action(const gpuvet_finding *finding);
+
+/** The parts that it is about: at least one, which may be the node. NULL past the last. */
+const gpuvet_part *gpuvet_finding_part(const gpuvet_finding *finding, size_t position);
+
+/** For people: the parts, as in "GPU 0-3"; what was seen; and the action as a sentence. */
+const char *gpuvet_finding_where(const gpuvet_finding *finding);
+const char *gpuvet_finding_evidence(const gpuvet_finding *finding);
+const char *gpuvet_finding_advice(const gpuvet_finding *finding);
+
+/** @} */
+
 #ifdef __cplusplus
 }
 #endif

@@ -169,6 +169,7 @@ static void fill(gpuvet_part *node, const struct demo_machine *machine)
     }
     part_set_uint(node, F_GPU_COUNT, part_count(node, GPUVET_SCOPE_GPU));
     demo_add_wiring(node, machine);
+    demo_add_health(node, machine);
 }
 
 const char *gpuvet_demo_name(size_t position)

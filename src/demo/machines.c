@@ -97,14 +97,17 @@ static const struct setting grace[] = {SET(CPU_ARCH, "arm64"), END};
 const struct demo_machine demo_machines[] = {
     {"hgx-h100", "demo-hgx",
      BUS_IDS("18:00.0", "2a:00.0", "3a:00.0", "5d:00.0", "9a:00.0", "ab:00.0", "ba:00.0", "db:00.0"),
-     6, {any_gpu, with_ecc, h100}, {any_link, nvlink_4}, NULL, xeon, 1, 400},
+     6, {any_gpu, with_ecc, h100}, {any_link, nvlink_4}, NULL, xeon, 1, 400, 4},
     {"gb200", "demo-tray04", BUS_IDS("8:01:00.0", "9:01:00.0", "18:01:00.0", "19:01:00.0"),
      4, {any_gpu, with_ecc, gb200}, {any_link, nvlink_5}, c2c, grace, 0, 400},
     {"dgx2", "demo-dgx2",
      BUS_IDS("34:00.0", "36:00.0", "3b:00.0", "3d:00.0", "57:00.0", "59:00.0", "5e:00.0", "60:00.0",
              "b7:00.0", "b9:00.0", "be:00.0", "c0:00.0", "e0:00.0", "e2:00.0", "e7:00.0", "e9:00.0"),
-     12, {any_gpu, with_ecc, v100}, {any_link, nvlink_2}, NULL, xeon, 2, 100},
+     12, {any_gpu, with_ecc, v100}, {any_link, nvlink_2}, NULL, xeon, 2, 100, 12},
     {"desktop", "demo-desktop", BUS_IDS("01:00.0"), 1, {any_gpu, rtx_4080}, {NULL}, NULL, xeon, 0, 0},
+    {"faulty", "demo-faulty",
+     BUS_IDS("18:00.0", "2a:00.0", "3a:00.0", "5d:00.0", "9a:00.0", "ab:00.0", "ba:00.0", "db:00.0"),
+     0, {any_gpu, with_ecc, h100}, {any_link, nvlink_4}, NULL, xeon, 1, 400, 4, true},
     {0},
 };
 

@@ -22,6 +22,8 @@ struct demo_machine {
     const struct setting *cpu;
     unsigned gpus_per_switch; /* 0 puts each on a root port. */
     unsigned port_gigabits;   /* Of the card beside each switch or lone GPU; 0 for none. */
+    unsigned switches;        /* NVSwitches of its own. */
+    bool has_faults;
 };
 
 /* Ends with a NULL name. */
@@ -29,6 +31,9 @@ extern const struct demo_machine demo_machines[];
 
 /* Starts a part with every field unsupported, then applies each list in turn. */
 void demo_apply(gpuvet_part *part, const struct setting *const *lists, size_t count);
+
+/* What the checks read beyond GPUs and wiring, and the machine's faults. */
+void demo_add_health(gpuvet_part *node, const struct demo_machine *machine);
 
 void demo_add_wiring(gpuvet_part *node, const struct demo_machine *machine);
 

@@ -6,7 +6,7 @@
 
 enum {
     CPUS_IN_A_NODE = 48,
-    VENDOR_NVIDIA = 0x10de,
+
     VENDOR_MELLANOX = 0x15b3,
     VENDOR_INTEL = 0x8086
 };
@@ -18,7 +18,7 @@ static gpuvet_part *add_hop(gpuvet_part *node, const gpuvet_part *parent, bus_ad
     if (!hop)
         return NULL;
     char bus_id[BUS_ID_SIZE];
-    part_set_reasons(hop, F_HOP_BUS_ID, F_HOP_SWITCH_LINKS, GPUVET_NOT_APPLICABLE, 0);
+    part_set_reasons(hop, F_HOP_BUS_ID, F_HOP_IOMMU, GPUVET_NOT_APPLICABLE, 0);
     for (enum field_id id = F_HOP_HOST; parent && id <= F_HOP_WIDTH; id++)
         part_copy(hop, id, parent, id);
     if (parent)
@@ -64,6 +64,8 @@ static void add_card(gpuvet_part *node, const gpuvet_part *above, bus_address ad
     part_set_uint(port, F_PORT_RATE, gigabits * UINT64_C(1000000000) / 8);
     part_set_uint(port, F_PORT_RDMA, true);
     part_set_uint(port, F_PORT_ROLE, ROLE_COMPUTE);
+    part_set_text(port, F_PORT_PHYSICAL, "LinkUp");
+    part_set_uint(port, F_PORT_DOWNED, 0);
 }
 
 static bus_address address_of(const gpuvet_part *gpu)
@@ -75,7 +77,7 @@ static bus_address address_of(const gpuvet_part *gpu)
 static void place_gpu(gpuvet_part *gpu, const gpuvet_part *above)
 {
     const gpuvet_part *hop =
-        add_hop(gpu->parent, above, address_of(gpu), PCI_CLASS_GPU, VENDOR_NVIDIA);
+        add_hop(gpu->parent, above, address_of(gpu), PCI_CLASS_GPU, PCI_VENDOR_NVIDIA);
     if (hop)
         part_copy(gpu, F_GPU_HOP, hop, F_HOP_ID);
     part_copy(gpu, F_INDEX_ON_HOST, gpu, F_INDEX);

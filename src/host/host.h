@@ -18,6 +18,16 @@ void host_read_root_port(const char *root, gpuvet_part *gpu);
 /* Replaces the node's hops, ports and NUMA nodes. Needs the GPUs' bus ids. */
 void host_read_wiring(const char *root, const struct field_set *wanted, gpuvet_part *node);
 
+/* cards.c */
+
+/* Replaces the node's cards, and counts its NVSwitches. Needs the GPUs' bus ids. */
+void host_read_cards(const char *root, gpuvet_part *node);
+
+/* daemons.c */
+
+/* The fabric manager's fields need the cards, the ports and the GPUs' fabric states. */
+void host_read_daemons(const char *root, const struct field_set *wanted, gpuvet_part *node);
+
 /* kernel_log.c */
 
 /* Replaces the node's events with those in /dev/kmsg, or gives `event.count` the reason why not. */
@@ -47,6 +57,9 @@ bool host_list_gpus(const char *root, const char *version, gpuvet_part *node);
 void host_locate_silent_gpus(const char *root, gpuvet_part *node);
 
 /* process.c: three steps, each more likely to hang than the one before. */
+
+/* Whether the caller is in the host's pid namespace. */
+bool host_sees_all_pids(const char *root);
 
 void host_identify_processes(const char *root, gpuvet_part *gpu);
 

@@ -42,6 +42,7 @@ static gpuvet_part *add_port(struct survey *survey, const struct adapter *adapte
         return NULL;
     part_set_reasons(port, F_PORT_HOP, F_PORT_NUMBER, GPUVET_NOT_APPLICABLE, 0);
     part_set_reasons(port, F_PORT_UP, F_PORT_RATE, GPUVET_UNSUPPORTED, 0);
+    part_set_reasons(port, F_PORT_PHYSICAL, F_PORT_DOWNED, GPUVET_UNSUPPORTED, 0);
     part_set_text(port, F_PORT_NAME, adapter->name);
     part_set_uint(port, F_PORT_KIND, kind);
     part_set_uint(port, F_PORT_ROLE, ROLE_OTHER);
@@ -95,6 +96,23 @@ static enum port_kind rdma_kind(const char *root, const struct adapter *adapter,
     return vendor && strcmp(vendor, "0x1d0f") == 0 ? PORT_EFA : PORT_INFINIBAND;
 }
 
+static void read_port_health(const struct survey *survey, const struct adapter *adapter,
+                             unsigned number, gpuvet_part *port)
+{
+    char buffer[64];
+    const char *state = host_line(survey->root, buffer, sizeof buffer, "%s/ports/%u/phys_state",
+                                  adapter->folder, number);
+    if (state && strstr(state, ": ")) /* As in "2: Polling". */
+        part_set_text(port, F_PORT_PHYSICAL, strstr(state, ": ") + 2);
+    if (!field_set_has(survey->wanted,
+                       F_PORT_DOWNED)) /* Asking the firmware takes a millisecond. */
+        return;
+    const char *times = host_line(survey->root, buffer, sizeof buffer,
+                                  "%s/ports/%u/counters/link_downed", adapter->folder, number);
+    if (times)
+        part_set_parsed(port, F_PORT_DOWNED, times);
+}
+
 static void read_rdma_port(struct survey *survey, const struct adapter *adapter, unsigned number)
 {
     const char *root = survey->root;
@@ -122,6 +140,8 @@ static void read_rdma_port(struct survey *survey, const struct adapter *adapter,
         store_link(port, strstr(text, "ACTIVE") != NULL,
                    host_line(root, rate, sizeof rate, "%s/ports/%u/rate", adapter->folder, number),
                    1e9 / 8);
+    if (field_set_has_any(survey->wanted, F_PORT_PHYSICAL, F_PORT_DOWNED))
+        read_port_health(survey, adapter, number, port);
     if (manages_switches(root, adapter, port))
         part_set_uint(port, F_PORT_ROLE, ROLE_MANAGEMENT);
 }

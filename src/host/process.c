@@ -12,7 +12,7 @@
 enum { COMMAND_SIZE = 4096, PASSWD_ENTRY_SIZE = 16384 };
 
 /* The kernel gives its first pid namespace this fixed number, and only that one has its threads. */
-static bool sees_host_pids(const char *root)
+bool host_sees_all_pids(const char *root)
 {
     char text[64];
     if (host_link(root, text, sizeof text, "/proc/self/ns/pid") &&
@@ -59,7 +59,7 @@ static gpuvet_reason identify(const char *root, bool host_pids, gpuvet_part *pro
 
 void host_identify_processes(const char *root, gpuvet_part *gpu)
 {
-    bool host_pids = sees_host_pids(root);
+    bool host_pids = host_sees_all_pids(root);
     for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_PROCESS); i++) {
         gpuvet_part *process = part_child(gpu, GPUVET_SCOPE_PROCESS, i);
         gpuvet_reason reason = identify(root, host_pids, process);

@@ -100,6 +100,7 @@ static void read_hop(const struct survey *survey, const char *folder, gpuvet_par
             read_hop_file(survey, folder, hop, files[i].field, files[i].file);
     }
     read_switch_links(survey, hop);
+    read_hop_health(survey, folder, hop);
 }
 
 static gpuvet_part *add_hop(gpuvet_part *node, const char *bus_id)
@@ -151,7 +152,7 @@ static void place_endpoint(const struct survey *survey, const struct endpoint *e
     } else if (is_gpu && part_has(part, F_BUS_ID)) { /* As under WSL. */
         hop = add_hop(survey->node, part_text(part, F_BUS_ID));
         if (hop)
-            part_set_reasons(hop, F_HOP_NUMA_NODE, F_HOP_SWITCH_LINKS, GPUVET_UNSUPPORTED, 0);
+            part_set_reasons(hop, F_HOP_NUMA_NODE, F_HOP_IOMMU, GPUVET_UNSUPPORTED, 0);
     }
     if (hop)
         part_copy(part, is_gpu ? F_GPU_HOP : F_PORT_HOP, hop, F_HOP_ID);

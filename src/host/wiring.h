@@ -32,6 +32,10 @@ bool resolve_sysfs_link(const char *root, const char *link, char folder[SYSFS_PA
 /* Whether the last name in a path is a PCI address. */
 bool ends_in_bus_id(const char *folder);
 
+/* hop_health.c */
+
+void read_hop_health(const struct survey *survey, const char *folder, gpuvet_part *hop);
+
 /* ports.c */
 
 /* Adds a part and an endpoint for each port. */

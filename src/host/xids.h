@@ -6,7 +6,7 @@
 #include "model/part.h"
 #include "model/text.h"
 
-enum { XID_OFF_THE_BUS = 79, XID_RECOVERY_ACTION = 154 };
+enum { XID_RECOVERY_ACTION = 154 };
 
 enum { MAX_EVENTS = 1024, HINT_BITS = 12 };
 

@@ -15,6 +15,9 @@ enum driver_state {
 
 enum fabric_state { FABRIC_NOT_STARTED = 1, FABRIC_IN_PROGRESS, FABRIC_COMPLETED };
 
+/* Bits of the clock event reasons. */
+enum slowdown { SLOWDOWN_HARDWARE = 0x08, SLOWDOWN_THERMAL = 0x40, SLOWDOWN_POWER_BRAKE = 0x80 };
+
 enum link_state { LINK_INACTIVE, LINK_ACTIVE, LINK_SLEEP };
 
 enum link_end { LINK_END_GPU, LINK_END_CPU, LINK_END_SWITCH, LINK_END_UNKNOWN = 0xff };
@@ -33,6 +36,8 @@ enum port_kind { PORT_INFINIBAND, PORT_ROCE, PORT_EFA, PORT_SLINGSHOT, PORT_ETHE
 enum port_role { ROLE_COMPUTE, ROLE_OTHER, ROLE_MANAGEMENT };
 
 enum event_kind { EVENT_XID, EVENT_SXID, EVENT_INIT_FAILED };
+
+enum { XID_OFF_THE_BUS = 79 };
 
 /* From harmless to grave. The first two are no fault of the node. */
 enum advice {

@@ -125,3 +125,37 @@ char *bus_id_format(bus_address address, char text[BUS_ID_SIZE])
              (unsigned)address & 7);
     return text;
 }
+
+/* Edits to turn one name into the other, ignoring letter case. */
+static size_t edit_distance(const char *from, const char *to)
+{
+    enum { MAX_LENGTH = 127 };
+    size_t length = strnlen(from, MAX_LENGTH);
+    size_t row[MAX_LENGTH + 1];
+    for (size_t i = 0; i <= length; i++)
+        row[i] = i;
+    for (; *to; to++) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            size_t replaced = diagonal + ((from[i - 1] | 0x20) != (*to | 0x20));
+            size_t moved = 1 + (row[i] < row[i - 1] ? row[i] : row[i - 1]);
+            diagonal = row[i];
+            row[i] = replaced < moved ? replaced : moved;
+        }
+    }
+    return row[length];
+}
+
+void nearest_consider(struct nearest *nearest, const char *candidate)
+{
+    size_t edits = edit_distance(nearest->typed, candidate);
+    bool contains = strcasestr(candidate, nearest->typed) != NULL;
+    size_t close = strlen(nearest->typed) / 3 + 1;
+    /* A name that holds what was typed is close, though less so than a slip of the finger. */
+    size_t distance = edits <= close ? edits : contains ? close + 1 : edits + 1;
+    if (nearest->name && distance >= nearest->distance)
+        return;
+    nearest->name = candidate;
+    nearest->distance = distance;
+    nearest->is_close = edits <= close || contains;
+}

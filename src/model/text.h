@@ -15,6 +15,16 @@ bool text_to_uint(const char *text, uint64_t *value);
 /* Takes the decimal number that the text starts with, and ignores what follows it. */
 bool text_to_real(const char *text, double *value);
 
+/* The search for the name that someone meant. Set `typed`, then consider each known name. */
+struct nearest {
+    const char *typed;
+    const char *name;
+    size_t distance;
+    bool is_close;
+};
+
+void nearest_consider(struct nearest *nearest, const char *candidate);
+
 /* A PCI address, packed so that addresses sort in bus order. Domains have 32 bits. */
 typedef uint64_t bus_address;
 

@@ -67,6 +67,10 @@ void nvml_gpu_start_rates(struct nvml_gpu *gpu, const struct nvml_plan *plan);
 void nvml_gpu_identify(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part);
 void nvml_gpu_read(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part);
 
+/* Takes a new sample of one field of the plan, and of those that come with it. */
+void nvml_gpu_read_again(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part,
+                         enum field_id id);
+
 /* Asks which GPUs of the node may reach each other's memory, among those that are reachable. */
 void nvml_read_peers(const struct nvml *nvml, gpuvet_part *node);
 

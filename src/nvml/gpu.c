@@ -110,3 +110,13 @@ void wait_for_rate_window(double time)
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
         continue;
 }
+
+void nvml_gpu_read_again(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part,
+                         enum field_id id)
+{
+    const struct reading reading = {gpu, gpu->nvml, gpu->device, &plan->wanted, part};
+    for (unsigned i = plan->identity_count; i < plan->reader_count; i++) {
+        if (plan->readers[i]->first <= id && id <= plan->readers[i]->last)
+            run_reader(&reading, plan->readers[i]);
+    }
+}

@@ -6,6 +6,7 @@
 #include "model/clock.h"
 #include "model/error.h"
 #include "model/snapshot.h"
+#include "read/lasting.h"
 #include "read/request.h"
 #include "read/worker.h"
 
@@ -71,6 +72,7 @@ static bool read_from_driver(struct job *job)
     if (plan->has_rates)
         nvml_gpu_start_rates(gpu, plan);
     nvml_gpu_read(gpu, plan, job->part);
+    read_lasting_states(job);
     return true;
 }
 
@@ -276,6 +278,16 @@ static void read_kernel_log(struct job *job)
     host_read_kernel_log(job->session->root, job->part);
 }
 
+static void read_cards(struct job *job)
+{
+    host_read_cards(job->session->root, job->part);
+}
+
+static void read_daemons(struct job *job)
+{
+    host_read_daemons(job->session->root, &job->plan->wanted, job->part);
+}
+
 static void read_peers(struct job *job)
 {
     nvml_read_peers(job->session->nvml, job->part);
@@ -333,31 +345,28 @@ static bool any_gpu_lacks(const gpuvet_part *node, enum field_id id)
     return false;
 }
 
-static void read_gpus(const struct visit *visit)
+/* What is read once for the whole node. Some of it tells why a driver did not start. */
+static void read_node_wide(const struct visit *visit, bool driver_runs)
 {
-    if (has_deadlines(visit))
-        read_gpus_side_by_side(visit);
-    else
-        read_gpus_in_turn(visit);
-
     struct session *session = visit->session;
     const struct field_set *wanted = &visit->request->plan.wanted;
-    if (field_set_has(wanted, F_BUS_ID) && any_gpu_lacks(visit->snapshot->node, F_BUS_ID))
-        host_locate_silent_gpus(session->root, visit->snapshot->node);
-
     const struct {
-        enum field_id field;
+        enum field_id first, last;
         job_function *run;
         atomic_int *stuck;
+        bool needs_driver;
     } steps[] = {
-        {F_GPU_HOP, read_wiring, &session->stuck_on_sysfs},
-        {F_EVENT_COUNT, read_kernel_log, &session->stuck_on_log},
-        {F_PEERS, read_peers, &session->stuck_on_peers},
-        {F_CUDA_ORDINAL, ask_cuda, &session->stuck_starting},
+        {F_GPU_HOP, F_GPU_HOP, read_wiring, &session->stuck_on_sysfs, true},
+        {F_CARD_COUNT, F_CARD_COUNT, read_cards, &session->stuck_on_sysfs},
+        {F_MANAGER_RUNNING, F_IMEX_RUNNING, read_daemons, &session->stuck_on_processes, true},
+        {F_EVENT_COUNT, F_EVENT_COUNT, read_kernel_log, &session->stuck_on_log},
+        {F_PEERS, F_PEERS, read_peers, &session->stuck_on_peers, true},
+        {F_CUDA_ORDINAL, F_CUDA_ORDINAL, ask_cuda, &session->stuck_starting, true},
     };
     bool late = false;
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        if (field_set_has(wanted, steps[i].field))
+        if ((driver_runs || !steps[i].needs_driver) &&
+            field_set_has_any(wanted, steps[i].first, steps[i].last))
             late |=
                 !run_on_node(visit, steps[i].run, steps[i].stuck, visit->request->reading_timeout);
     }
@@ -367,6 +376,18 @@ static void read_gpus(const struct visit *visit)
             field_set_remove(&readings, id);
         part_fill_gaps(visit->snapshot->node, &readings, GPUVET_TIMED_OUT, 0);
     }
+}
+
+static void read_gpus(const struct visit *visit)
+{
+    if (has_deadlines(visit))
+        read_gpus_side_by_side(visit);
+    else
+        read_gpus_in_turn(visit);
+    if (field_set_has(&visit->request->plan.wanted, F_BUS_ID) &&
+        any_gpu_lacks(visit->snapshot->node, F_BUS_ID))
+        host_locate_silent_gpus(visit->session->root, visit->snapshot->node);
+    read_node_wide(visit, true);
 }
 
 static gpuvet_status read_from_scratch(const struct visit *visit)
@@ -385,6 +406,8 @@ static gpuvet_status read_from_scratch(const struct visit *visit)
         status = lay_out(visit);
     if (status == GPUVET_OK)
         read_gpus(visit);
+    else if (status == GPUVET_ERROR_DRIVER)
+        read_node_wide(visit, false);
     return status;
 }
 

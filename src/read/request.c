@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "health/health.h"
 #include "host/host.h"
 #include "model/error.h"
 #include "model/text.h"
@@ -49,6 +50,15 @@ void gpuvet_request_add_field(gpuvet_request *request, const gpuvet_field *field
     replan(request);
 }
 
+static void add_ranges(gpuvet_request *request, const enum field_id ranges[][2], size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (enum field_id id = ranges[i][0]; id <= ranges[i][1]; id++)
+            add(request, id);
+    }
+    replan(request);
+}
+
 void gpuvet_request_add_topology(gpuvet_request *request)
 {
     static const enum field_id ranges[][2] = {
@@ -59,47 +69,63 @@ void gpuvet_request_add_topology(gpuvet_request *request)
         {F_LINK_REMOTE_TYPE, F_LINK_REMOTE_BUS_ID},
         {F_C2C_STATE, F_C2C_SPEED},
     };
-    for (size_t i = 0; i < COUNT_OF(ranges); i++) {
-        for (enum field_id id = ranges[i][0]; id <= ranges[i][1]; id++)
-            add(request, id);
-    }
-    replan(request);
+    add_ranges(request, ranges, COUNT_OF(ranges));
 }
 
-/* Edits to turn one name into the other, ignoring letter case. */
-static size_t edit_distance(const char *from, const char *to)
+void gpuvet_request_add_checks(gpuvet_request *request, const gpuvet_policy *policy)
 {
-    size_t length = strlen(from);
-    size_t row[MAX_NAME_SIZE];
-    for (size_t i = 0; i <= length; i++)
-        row[i] = i;
-    for (; *to; to++) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            size_t replaced = diagonal + ((from[i - 1] | 0x20) != (*to | 0x20));
-            size_t moved = 1 + (row[i] < row[i - 1] ? row[i] : row[i - 1]);
-            diagonal = row[i];
-            row[i] = replaced < moved ? replaced : moved;
-        }
-    }
-    return row[length];
+    static const enum field_id always[][2] = {
+        {F_HOST_NAME, F_HOST_NAME},
+        {F_HOST_UPTIME, F_HOST_UPTIME},
+        {F_EVENT_COUNT, F_MANAGER_MODE},
+        {F_REACHABLE, F_UUID},
+        {F_GPU_HOP, F_GPU_HOP},
+        {F_GPU_RDMA, F_GPU_RDMA},
+        {F_TEMP_GPU, F_TEMP_GPU},
+        {F_TEMP_MARGIN, F_TEMP_MARGIN},
+        {F_TEMP_SLOWDOWN, F_TEMP_SLOWDOWN},
+        {F_POWER_ENFORCED, F_POWER_ENFORCED},
+        {F_PSTATE, F_PSTATE},
+        {F_EVENTS_ACTIVE, F_SLOWDOWN_LASTING},
+        {F_PCIE_GEN, F_PCIE_GEN},
+        {F_PCIE_GEN_MAX, F_PCIE_GEN_MAX},
+        {F_PCIE_WIDTH, F_PCIE_WIDTH_MAX},
+        {F_ECC_CORRECTED_TOTAL, F_ECC_CORRECTED_TOTAL},
+        {F_ECC_UNCORRECTED_TOTAL, F_ECC_UNCORRECTED_TOTAL},
+        {F_SRAM_THRESHOLD, F_REMAP_FAILURE},
+        {F_RECOVERY_ACTION, F_RECOVERY_ACTION},
+        {F_MIG_MODE, F_MIG_MODE},
+        {F_C2C_MODE, F_C2C_MODE},
+        {F_FABRIC_STATE, F_NVLINK_UP},
+        {F_LINK_REMOTE_TYPE, F_LINK_REMOTE_BUS_ID},
+        {F_LINK_EFFECTIVE_BER, F_LINK_EFFECTIVE_BER},
+        {F_HOP_GEN, F_HOP_WIDTH},
+        {F_HOP_ACS, F_HOP_IOMMU},
+        {F_PORT_PHYSICAL, F_PORT_PHYSICAL},
+    };
+    static const enum field_id counters[][2] = {
+        {F_PCIE_REPLAYS, F_PCIE_REPLAYS},
+        {F_ECC_UNCORRECTED_LIFETIME_TOTAL, F_ECC_UNCORRECTED_LIFETIME_TOTAL},
+        {F_LINK_REPLAYS, F_LINK_SYMBOL},
+        {F_HOP_AER_CORRECTABLE, F_HOP_AER_FATAL},
+        {F_PORT_DOWNED, F_PORT_DOWNED},
+    };
+    static const enum field_id imex[][2] = {{F_IMEX_CHANNEL, F_IMEX_RUNNING}};
+    add_ranges(request, always, COUNT_OF(always));
+    if (policy && policy->baseline)
+        add_ranges(request, counters, COUNT_OF(counters));
+    if (policy && policy->imex)
+        add_ranges(request, imex, COUNT_OF(imex));
 }
 
 static gpuvet_status fail_unknown_field(const char *name)
 {
-    const char *nearest = NULL;
-    size_t fewest_edits = strlen(name) / 3 + 2;
-    for (enum field_id id = 0; id < FIELD_COUNT; id++) {
-        const char *candidate = field_table[id].name;
-        size_t edits = edit_distance(name, candidate);
-        if (edits < fewest_edits || (!nearest && strcasestr(candidate, name))) {
-            nearest = candidate;
-            fewest_edits = edits < fewest_edits ? edits : fewest_edits;
-        }
-    }
-    if (nearest)
+    struct nearest nearest = {name};
+    for (enum field_id id = 0; id < FIELD_COUNT; id++)
+        nearest_consider(&nearest, field_table[id].name);
+    if (nearest.is_close)
         return fail(GPUVET_ERROR_NOT_FOUND, "there is no field '%s'; did you mean '%s'?", name,
-                    nearest);
+                    nearest.name);
     return fail(GPUVET_ERROR_NOT_FOUND, "there is no field '%s'; 'gpuvet fields' lists them", name);
 }
 

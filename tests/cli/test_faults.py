@@ -377,11 +377,12 @@ def test_a15_flapping_is_growth_and_not_a_total(check, save):
     assert "mlx5_5" in report.findings[0]["part"]
 
 
-def test_a16_peermem_must_be_loaded_and_registered(check):
+def test_a16_peermem_must_be_loaded(check):
     machine = machines.hgx_h100(driver=PROPRIETARY_DRIVER)
     assert check(machine).only("warn", "network.gpudirect")["action"] == "fix_configuration"
+    # With newer RDMA drivers it works without an entry in memory_peers.
     machine.load_peermem(registered=False)
-    assert check(machine).only("warn", "network.gpudirect")
+    assert check(machine).passed
     machine.load_peermem()
     assert check(machine).passed
 

@@ -17,6 +17,7 @@ def host_files(machine):
     return {
         "dev/kmsg": _kmsg(machine),
         "etc/passwd": PASSWD,
+        "proc/1/comm": "systemd\n",
         "proc/cpuinfo": _cpuinfo(machine),
         "proc/self/ns/pid": Link("pid:[4026531836]"),
         "proc/uptime": f"{machine.uptime}.25 {machine.uptime * 15}.50\n",

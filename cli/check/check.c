@@ -1,0 +1,216 @@
+/* gpuvet check: is this node fit for a job? */
+#include "check/check.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "source.h"
+
+enum { MAX_CONFIG_SIZE = 1024 * 1024, EXPLAIN_WIDTH = 80 };
+
+/* Each array is by verdict: pass, warn, unknown, fail. */
+static const struct consumer {
+    const char *name;
+    int statuses[4];
+    const char *words[4];
+    size_t line_limit; /* 0 for the whole report. */
+} consumers[] = {
+    {"gpuvet", {EXIT_DONE, EXIT_DONE, EXIT_UNKNOWN, EXIT_UNFIT}},
+    {"nagios", {0, 1, 3, 2}, {"GPU OK", "GPU WARNING", "GPU UNKNOWN", "GPU CRITICAL"}, 1000},
+    {"npd", {0, 0, 2, 1}, {"pass", "warn", "unknown", "fail"}, 80},
+    {"slurm", {0, 0, 0, 1}, {"pass", "warn", "unknown", "fail"}, 200},
+};
+
+static void fill_rule(const void *data, size_t row, size_t column, struct cell *cell)
+{
+    static const char *(*const getters[])(const gpuvet_rule *) = {
+        gpuvet_rule_id, gpuvet_rule_summary, gpuvet_rule_impact, gpuvet_rule_method};
+    cell_from_text(cell, getters[column](data ? data : gpuvet_rule_at(row)));
+}
+
+static int describe_rules(const struct options *options)
+{
+    static const struct column columns[] = {
+        {"check", "Check"}, {"summary", "Finds"}, {"impact"}, {"method"}};
+    const gpuvet_rule *rule = NULL;
+    const char *id = options->text[OPTION_EXPLAIN];
+    int status = id ? report(gpuvet_rule_find(id, &rule)) : EXIT_DONE;
+    if (status != EXIT_DONE)
+        return status;
+    if (rule && options->format == FORMAT_TABLE) {
+        printf("%s: %s.\n%s\n\n", gpuvet_rule_id(rule), gpuvet_rule_summary(rule),
+               gpuvet_rule_impact(rule));
+        print_wrapped(TONE_PLAIN, gpuvet_rule_method(rule), 0, EXPLAIN_WIDTH);
+        return EXIT_DONE;
+    }
+    size_t count = 1;
+    while (!rule && gpuvet_rule_at(count))
+        count++;
+    render_rows((struct table){.no_header = options->given & OPTION(NO_HEADER)}, options->format,
+                columns, COUNT_OF(columns), count, fill_rule, rule);
+    return EXIT_DONE;
+}
+
+static int report_on_file(gpuvet_status status, const char *path)
+{
+    return status == GPUVET_OK ? EXIT_DONE
+                               : complain(EXIT_USAGE, "%s: %s", path, gpuvet_last_error());
+}
+
+/* The caller frees the snapshot, whatever this returns. */
+static int load_snapshot(const char *path, gpuvet_snapshot **snapshot)
+{
+    char *data = NULL;
+    size_t size = 0;
+    int status = report(gpuvet_snapshot_new(snapshot));
+    if (status == EXIT_DONE)
+        status = read_file(path, GPUVET_MAX_INPUT_SIZE, &data, &size);
+    if (status != EXIT_DONE)
+        return status;
+    status = report_on_file(gpuvet_snapshot_load(*snapshot, data, size), path);
+    free(data);
+    return status;
+}
+
+static int expect_like(gpuvet_policy *policy, const char *path)
+{
+    gpuvet_snapshot *good = NULL;
+    int status = load_snapshot(path, &good);
+    if (status == EXIT_DONE)
+        status = report_on_file(gpuvet_policy_expect_like(policy, good), path);
+    gpuvet_snapshot_free(good);
+    return status;
+}
+
+static int load_config(gpuvet_policy *policy, const char *path)
+{
+    char *text;
+    size_t size;
+    int status = read_file(path, MAX_CONFIG_SIZE, &text, &size);
+    if (status != EXIT_DONE)
+        return status;
+    status = size > MAX_CONFIG_SIZE
+                 ? complain(EXIT_USAGE, "%s is larger than the limit of 1 MiB", path)
+                 : report_on_file(gpuvet_policy_load(policy, text, size), path);
+    free(text);
+    return status;
+}
+
+/* Options go before the config file, and that before a good node. */
+static int fill_policy(gpuvet_policy *policy, const struct options *options)
+{
+    int status = EXIT_DONE;
+    if (options->text[OPTION_LIKE])
+        status = expect_like(policy, options->text[OPTION_LIKE]);
+    if (status == EXIT_DONE && options->text[OPTION_CONFIG])
+        status = load_config(policy, options->text[OPTION_CONFIG]);
+    for (enum option_id id = OPTION_EXPECT_GPUS; id <= OPTION_FAIL && status == EXIT_DONE; id++) {
+        if (options->given >> id & 1)
+            status = report(gpuvet_policy_set(policy, option_name(id),
+                                              options->text[id] ? options->text[id] : "yes"));
+    }
+    return status;
+}
+
+/* A driver that does not start is a verdict too, so only bad input ends here. */
+static int read_and_judge(struct source *source, const gpuvet_policy *policy,
+                          gpuvet_report **result)
+{
+    gpuvet_report_free(*result);
+    *result = NULL;
+    const gpuvet_part *node = source_try(source);
+    if (node || (source->outcome.status == GPUVET_ERROR_DRIVER &&
+                 has_value(gpuvet_snapshot_node(source->snapshot), "driver.problem")))
+        return report(gpuvet_check(source->snapshot, policy, result));
+    if (*source->outcome.message)
+        complain(0, "%s", source->outcome.message);
+    return exit_status_for(source->outcome.status);
+}
+
+static bool is_starting(const gpuvet_report *result)
+{
+    return gpuvet_report_verdict(result) == GPUVET_UNKNOWN &&
+           gpuvet_finding_action(gpuvet_report_finding(result, 0)) == GPUVET_ACTION_WAIT;
+}
+
+static int conclude(struct judgement judgement, const struct options *options,
+                    const struct consumer *consumer)
+{
+    if ((options->given & OPTION(STRICT)) && judgement.verdict <= GPUVET_WARN &&
+        (judgement.verdict == GPUVET_WARN || count_not_checked(judgement.report)))
+        judgement.verdict = GPUVET_FAIL;
+    if (consumer->line_limit && options->format == FORMAT_TABLE)
+        print_status_line(&judgement, consumer->words[judgement.verdict], consumer->line_limit);
+    else
+        print_judgement(&judgement, options);
+    return consumer->statuses[judgement.verdict];
+}
+
+/* To a monitor, our status for bad usage could mean a fault, and drain a healthy node. */
+static int give_up(const struct consumer *consumer, int status)
+{
+    return consumer->line_limit ? consumer->statuses[GPUVET_UNKNOWN] : status;
+}
+
+static int judge(const struct options *options, const gpuvet_policy *policy,
+                 const struct consumer *consumer)
+{
+    struct source source;
+    gpuvet_report *result = NULL;
+    double deadline = monotonic_seconds() + options->number[OPTION_WAIT];
+    struct loop loop = {.interval = options->given & OPTION(WAIT) ? 0.5 : 0};
+    int status = source_open(&source, options, "host.name");
+    source.once = loop.interval == 0;
+    if (status == EXIT_DONE)
+        gpuvet_request_add_checks(source.request, policy);
+    while (status == EXIT_DONE &&
+           (!result || (is_starting(result) && monotonic_seconds() < deadline)) &&
+           loop_continues(&loop))
+        status = read_and_judge(&source, policy, &result);
+    status = result ? conclude((struct judgement){gpuvet_snapshot_node(source.snapshot), result,
+                                                  gpuvet_report_verdict(result)},
+                               options, consumer)
+                    : give_up(consumer, status);
+    gpuvet_report_free(result);
+    source_close(&source);
+    return status;
+}
+
+static int run(struct options *options)
+{
+    if (options->given & (OPTION(LIST) | OPTION(EXPLAIN)))
+        return describe_rules(options);
+    const struct consumer *consumer = consumers;
+    const char *name = options->text[OPTION_EXIT_CODES];
+    while (name && strcasecmp(name, consumer->name) != 0) {
+        if (++consumer == consumers + COUNT_OF(consumers))
+            return complain(EXIT_USAGE, "--exit-codes takes nagios, npd or slurm, not '%s'", name);
+    }
+    gpuvet_policy *policy = NULL;
+    gpuvet_snapshot *baseline = NULL;
+    int status = report(gpuvet_policy_new(&policy));
+    if (status == EXIT_DONE)
+        status = fill_policy(policy, options);
+    if (status == EXIT_DONE && options->text[OPTION_SINCE]) {
+        status = load_snapshot(options->text[OPTION_SINCE], &baseline);
+        gpuvet_policy_set_baseline(policy, baseline);
+    }
+    status = status == EXIT_DONE ? judge(options, policy, consumer) : give_up(consumer, status);
+    gpuvet_policy_free(policy);
+    gpuvet_snapshot_free(baseline);
+    return status;
+}
+
+const struct command check_command = {
+    .name = "check",
+    .summary = "Say whether the node is fit for a job",
+    .examples = "The exit status is 0 for pass or warn, 1 for fail, and 3 for unknown.\n\n"
+                "Examples:\n"
+                "  gpuvet check\n"
+                "  gpuvet check --demo=faulty\n"
+                "  gpuvet check --exit-codes slurm --like good-node.json\n"
+                "  gpuvet check --from nvidia-smi.xml --kernel-log dmesg.txt\n",
+    .options = SOURCE_OPTIONS | FORMAT_OPTIONS | OPTION(KERNEL_LOG) | CHECK_OPTIONS,
+    .run = run,
+};

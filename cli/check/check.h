@@ -1,0 +1,24 @@
+/* What the files of `gpuvet check` share. */
+#ifndef GPUVET_CLI_CHECK_H
+#define GPUVET_CLI_CHECK_H
+
+#include "render/render.h"
+
+struct judgement {
+    const gpuvet_part *node;
+    const gpuvet_report *report;
+    gpuvet_verdict verdict; /* The report's, or a graver one under --strict. */
+};
+
+size_t count_not_checked(const gpuvet_report *report);
+
+/* Every finding, what was not checked, and the summary. */
+void print_judgement(const struct judgement *judgement, const struct options *options);
+
+/* A line for each finding, and the summary, for the end of the default view. */
+void print_verdict(const gpuvet_part *node, const gpuvet_report *report, size_t width);
+
+/* One line of at most `limit` bytes, for a monitor. */
+void print_status_line(const struct judgement *judgement, const char *word, size_t limit);
+
+#endif

@@ -1,0 +1,213 @@
+/* A report, for people and for programs. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "check/check.h"
+
+enum { INDENT = 8, DEFAULT_WIDTH = 100 };
+
+static const struct {
+    const char *word;
+    enum tone tone;
+} verdicts[] = {
+    [GPUVET_PASS] = {"PASS", TONE_GOOD},
+    [GPUVET_WARN] = {"WARN", TONE_WARNING},
+    [GPUVET_UNKNOWN] = {"UNKNOWN", TONE_WARNING},
+    [GPUVET_FAIL] = {"FAIL", TONE_BAD},
+};
+
+static size_t count_findings(const gpuvet_report *report)
+{
+    size_t count = 0;
+    while (gpuvet_report_finding(report, count))
+        count++;
+    return count;
+}
+
+size_t count_not_checked(const gpuvet_report *report)
+{
+    const char *reason;
+    size_t count = 0;
+    while (gpuvet_report_not_checked(report, count, &reason))
+        count++;
+    return count;
+}
+
+static const char *id_of(const gpuvet_finding *finding)
+{
+    return gpuvet_rule_id(gpuvet_finding_rule(finding));
+}
+
+static void append_counts(struct cell *line, const struct judgement *judgement)
+{
+    size_t gpus = gpuvet_part_count(judgement->node, GPUVET_SCOPE_GPU);
+    size_t findings = count_findings(judgement->report);
+    size_t skipped = count_not_checked(judgement->report);
+    cell_append(line, "%zu GPU%s", gpus, gpus == 1 ? "" : "s");
+    if (findings)
+        cell_append(line, ", %zu finding%s", findings, findings == 1 ? "" : "s");
+    if (gpus)
+        cell_append(line, ", %zu checks passed", gpuvet_report_passed(judgement->report));
+    if (skipped)
+        cell_append(line, ", %zu not checked", skipped);
+}
+
+static void print_marked(enum tone tone, const char *mark, enum tone text_tone, const char *text,
+                         size_t width)
+{
+    print_toned(tone, mark);
+    printf("%*s", INDENT - (int)strlen(mark), "");
+    print_wrapped(text_tone, text, INDENT, width);
+}
+
+static void print_summary(const struct judgement *judgement, const char *ending, size_t width)
+{
+    struct cell line = {0};
+    cell_append(&line, "%s: ", text_or(judgement->node, "host.name", "This node"));
+    append_counts(&line, judgement);
+    cell_append(&line, "%s", ending);
+    print_marked(verdicts[judgement->verdict].tone, verdicts[judgement->verdict].word, TONE_PLAIN,
+                 line.label, width);
+}
+
+static void print_finding(const gpuvet_finding *finding, size_t width)
+{
+    gpuvet_verdict severity = gpuvet_finding_severity(finding);
+    const gpuvet_rule *rule = gpuvet_finding_rule(finding);
+    struct cell title = {0};
+    cell_append(&title, "%s (%s)", gpuvet_rule_summary(rule), gpuvet_rule_id(rule));
+    print_marked(verdicts[severity].tone, gpuvet_verdict_name(severity), TONE_STRONG, title.label,
+                 width);
+    struct cell evidence = {0};
+    cell_append(&evidence, "%s: %s", gpuvet_finding_where(finding),
+                gpuvet_finding_evidence(finding));
+    print_marked(TONE_FAINT, "  Seen", TONE_PLAIN, evidence.label, width);
+    print_marked(TONE_FAINT, "  Jobs", TONE_PLAIN, gpuvet_rule_impact(rule), width);
+    print_marked(TONE_FAINT, "  Do", TONE_PLAIN, gpuvet_finding_advice(finding), width);
+    putchar('\n');
+}
+
+/* Checks in a row that have the same reason share a line. */
+static void print_not_checked(const gpuvet_report *report, size_t width)
+{
+    size_t count = count_not_checked(report);
+    struct cell line = {0};
+    for (size_t i = 0; i < count; i++) {
+        const char *reason;
+        const char *next = "";
+        const gpuvet_rule *rule = gpuvet_report_not_checked(report, i, &reason);
+        gpuvet_report_not_checked(report, i + 1, &next);
+        cell_append(&line, "%s%s", line.label ? ", " : "", gpuvet_rule_id(rule));
+        if (strcmp(reason, next) == 0)
+            continue;
+        cell_append(&line, ": %s", reason);
+        print_marked(TONE_FAINT, "skipped", TONE_FAINT, line.label, width);
+        line = (struct cell){0};
+    }
+}
+
+enum { CHECK, SEVERITY, GPU, PART, EVIDENCE, IMPACT, ACTION, ADVICE };
+
+static void fill_finding(const void *report, size_t row, size_t column, struct cell *cell)
+{
+    const gpuvet_finding *finding = gpuvet_report_finding(report, row);
+    const char *const texts[] = {
+        [CHECK] = id_of(finding),
+        [SEVERITY] = gpuvet_verdict_name(gpuvet_finding_severity(finding)),
+        [PART] = gpuvet_finding_where(finding),
+        [EVIDENCE] = gpuvet_finding_evidence(finding),
+        [IMPACT] = gpuvet_rule_impact(gpuvet_finding_rule(finding)),
+        [ACTION] = gpuvet_action_name(gpuvet_finding_action(finding)),
+        [ADVICE] = gpuvet_finding_advice(finding),
+    };
+    const gpuvet_part *part = gpuvet_finding_part(finding, 0);
+    if (column != GPU)
+        cell_from_text(cell, texts[column]);
+    else if (!gpuvet_finding_part(finding, 1) && has_value(part, "index"))
+        cell_from_uint(cell, uint_or(part, "index", 0));
+    else
+        cell->reason = GPUVET_NOT_APPLICABLE;
+}
+
+static void fill_not_checked(const void *report, size_t row, size_t column, struct cell *cell)
+{
+    const char *reason;
+    const gpuvet_rule *rule = gpuvet_report_not_checked(report, row, &reason);
+    cell_from_text(cell, column ? reason : gpuvet_rule_id(rule));
+}
+
+static void render_findings(struct table style, enum format format, const gpuvet_report *report)
+{
+    static const struct column columns[] = {{"check"},    {"severity"}, {"gpu"},    {"part"},
+                                            {"evidence"}, {"impact"},   {"action"}, {"advice"}};
+    render_rows(style, format, columns, COUNT_OF(columns), count_findings(report), fill_finding,
+                report);
+}
+
+static void print_json(const struct judgement *judgement)
+{
+    static const struct column skipped[] = {{"check"}, {"reason"}};
+    static const char *const identity[] = {"host.name", "simulated"};
+    printf("{\"verdict\": \"%s\"", gpuvet_verdict_name(judgement->verdict));
+    for (size_t i = 0; i < COUNT_OF(identity); i++) {
+        if (has_value(judgement->node, identity[i])) {
+            printf(", \"%s\": ", identity[i]);
+            print_json_string(text_or(judgement->node, identity[i], ""));
+        }
+    }
+    printf(", \"passed\": %zu, \"findings\": ", gpuvet_report_passed(judgement->report));
+    render_findings((struct table){0}, FORMAT_JSON, judgement->report);
+    printf(", \"not_checked\": ");
+    render_rows((struct table){0}, FORMAT_JSON, skipped, COUNT_OF(skipped),
+                count_not_checked(judgement->report), fill_not_checked, judgement->report);
+    puts("}");
+}
+
+void print_judgement(const struct judgement *judgement, const struct options *options)
+{
+    const gpuvet_report *report = judgement->report;
+    if (options->format == FORMAT_JSON) {
+        print_json(judgement);
+    } else if (options->format == FORMAT_CSV) {
+        render_findings(table_style(options, judgement->node), FORMAT_CSV, report);
+    } else {
+        size_t width = terminal_width() > INDENT ? terminal_width() : DEFAULT_WIDTH;
+        print_simulated_notice(text_or(judgement->node, "simulated", NULL));
+        for (size_t i = 0; gpuvet_report_finding(report, i); i++)
+            print_finding(gpuvet_report_finding(report, i), width);
+        print_not_checked(report, width);
+        bool stricter = judgement->verdict != gpuvet_report_verdict(report);
+        print_summary(judgement, stricter ? "; --strict allows no less than a full pass." : ".",
+                      width);
+    }
+}
+
+void print_verdict(const gpuvet_part *node, const gpuvet_report *report, size_t width)
+{
+    const gpuvet_finding *finding;
+    for (size_t i = 0; (finding = gpuvet_report_finding(report, i)); i++) {
+        gpuvet_verdict severity = gpuvet_finding_severity(finding);
+        struct cell line = {0};
+        cell_append(&line, "%s: %s", gpuvet_finding_where(finding),
+                    gpuvet_rule_summary(gpuvet_finding_rule(finding)));
+        print_marked(verdicts[severity].tone, gpuvet_verdict_name(severity), TONE_PLAIN, line.label,
+                     width);
+    }
+    struct judgement judgement = {node, report, gpuvet_report_verdict(report)};
+    print_summary(&judgement, count_findings(report) ? "; 'gpuvet check' says more." : ".", width);
+}
+
+void print_status_line(const struct judgement *judgement, const char *word, size_t limit)
+{
+    struct cell line = {0};
+    cell_append(&line, "%s%s: ", word, has_value(judgement->node, "simulated") ? " (demo)" : "");
+    const gpuvet_finding *finding;
+    for (size_t i = 0; (finding = gpuvet_report_finding(judgement->report, i)); i++)
+        cell_append(&line, "%s on %s, %s; ", id_of(finding), gpuvet_finding_where(finding),
+                    gpuvet_action_name(gpuvet_finding_action(finding)));
+    append_counts(&line, judgement);
+    /* Nagios starts its performance data at a bar, and a cut must not split a character. */
+    for (size_t i = 0; i < limit && line.label[i]; i++)
+        putchar(line.label[i] == '|' || line.label[i] & 0x80 ? '?' : line.label[i]);
+    putchar('\n');
+}

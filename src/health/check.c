@@ -1,0 +1,215 @@
+/* gpuvet_check(), and reading its rules and reports. */
+#include <stdlib.h>
+#include <strings.h>
+
+#include "health/report.h"
+#include "model/error.h"
+#include "model/snapshot.h"
+#include "model/text.h"
+
+const struct gpuvet_rule rule_table[RULE_COUNT] = {
+#define RULE(id, name, scope, ...) {name, GPUVET_SCOPE_##scope, __VA_ARGS__},
+#include "health/rules.def"
+#undef RULE
+};
+
+static void run_rule(struct inspection *inspection)
+{
+    const struct gpuvet_rule *rule = &rule_table[inspection->rule];
+    const gpuvet_part *node = inspection->node;
+    if (rule->scope == GPUVET_SCOPE_NODE) {
+        rule->judge(inspection, node);
+        return;
+    }
+    if (rule->scope != GPUVET_SCOPE_GPU && !part_has(node, scope_table[rule->scope].count))
+        can_judge(inspection, node, scope_table[rule->scope].count);
+    for (size_t i = 0; i < part_count(node, rule->scope); i++) {
+        const gpuvet_part *part = part_child(node, rule->scope, i);
+        if (rule->essential || rule->scope != GPUVET_SCOPE_GPU || gpu_answers(part))
+            rule->judge(inspection, part);
+    }
+}
+
+static gpuvet_status check_baseline(const struct inspection *inspection)
+{
+    bool foreign = false;
+    FOR_EACH_PART(gpu, inspection->node, GPU) {
+        if (in_baseline(inspection, gpu))
+            return GPUVET_OK;
+        foreign |= part_has(gpu, F_UUID);
+    }
+    return foreign ? fail(GPUVET_ERROR_ARGUMENT,
+                          "the baseline has none of these GPUs; give a snapshot of this node, "
+                          "saved without --anonymize")
+                   : GPUVET_OK;
+}
+
+gpuvet_status gpuvet_check(const gpuvet_snapshot *snapshot, const gpuvet_policy *policy,
+                           gpuvet_report **report)
+{
+    static const gpuvet_policy defaults;
+    struct inspection inspection = {snapshot->node, policy ? policy : &defaults};
+    *report = NULL;
+    gpuvet_status status = inspection.policy->baseline ? check_baseline(&inspection) : GPUVET_OK;
+    if (status != GPUVET_OK)
+        return status;
+    inspection.report = calloc(1, sizeof *inspection.report);
+    if (!inspection.report)
+        return fail_no_memory();
+
+    /* With no GPU to look at, only the rules on presence have anything to say. */
+    enum rule_id end =
+        part_count(snapshot->node, GPUVET_SCOPE_GPU) ? RULE_COUNT : RULE_GPU_MISSING + 1;
+    for (inspection.rule = 0; inspection.rule < end; inspection.rule++) {
+        if (!(inspection.policy->ignored >> inspection.rule & 1))
+            run_rule(&inspection);
+    }
+    if (inspection.report->out_of_memory) {
+        gpuvet_report_free(inspection.report);
+        return fail_no_memory();
+    }
+    report_finish(inspection.report);
+    *report = inspection.report;
+    return GPUVET_OK;
+}
+
+void gpuvet_report_free(gpuvet_report *report)
+{
+    if (!report)
+        return;
+    for (size_t i = 0; i < report->finding_count; i++)
+        free(report->findings[i].subjects);
+    free(report->findings);
+    free(report);
+}
+
+gpuvet_verdict gpuvet_report_verdict(const gpuvet_report *report)
+{
+    return report->finding_count ? report->findings[0].severity : GPUVET_PASS;
+}
+
+const gpuvet_finding *gpuvet_report_finding(const gpuvet_report *report, size_t position)
+{
+    return position < report->finding_count ? &report->findings[position] : NULL;
+}
+
+size_t gpuvet_report_passed(const gpuvet_report *report)
+{
+    rule_set passed = report->applied;
+    for (size_t i = 0; i < report->finding_count; i++)
+        passed &= ~((rule_set)1 << report->findings[i].rule);
+    size_t count = 0;
+    for (enum rule_id id = 0; id < RULE_COUNT; id++)
+        count += (passed >> id & 1) && !*report->reasons[id];
+    return count;
+}
+
+const gpuvet_rule *gpuvet_report_not_checked(const gpuvet_report *report, size_t position,
+                                             const char **reason)
+{
+    for (enum rule_id id = 0; id < RULE_COUNT; id++) {
+        if (*report->reasons[id] && position-- == 0) {
+            *reason = report->reasons[id];
+            return &rule_table[id];
+        }
+    }
+    return NULL;
+}
+
+const gpuvet_rule *gpuvet_finding_rule(const gpuvet_finding *finding)
+{
+    return &rule_table[finding->rule];
+}
+
+gpuvet_verdict gpuvet_finding_severity(const gpuvet_finding *finding)
+{
+    return finding->severity;
+}
+
+gpuvet_action gpuvet_finding_action(const gpuvet_finding *finding)
+{
+    return finding->action;
+}
+
+const char *gpuvet_finding_where(const gpuvet_finding *finding)
+{
+    return finding->part;
+}
+
+const gpuvet_part *gpuvet_finding_part(const gpuvet_finding *finding, size_t position)
+{
+    return position < finding->subject_count ? finding->subjects[position] : NULL;
+}
+
+const char *gpuvet_finding_evidence(const gpuvet_finding *finding)
+{
+    return finding->evidence;
+}
+
+static const struct {
+    const char *name, *advice;
+} actions[] = {
+    [GPUVET_ACTION_WAIT] = {"wait", "Wait, and check again."},
+    [GPUVET_ACTION_FIX_CONFIGURATION] = {"fix_configuration", "Fix the configuration."},
+    [GPUVET_ACTION_RESET] = {"reset", "Drain the node and reset the GPU."},
+    [GPUVET_ACTION_REBOOT] = {"reboot", "Drain the node and reboot it."},
+    [GPUVET_ACTION_RESEAT] = {"reseat", "Reseat the card or its cable."},
+    [GPUVET_ACTION_REPLACE] = {"replace", "Replace the part."},
+};
+
+const char *gpuvet_finding_advice(const gpuvet_finding *finding)
+{
+    const char *remedy = rule_table[finding->rule].remedy;
+    return finding->action == GPUVET_ACTION_FIX_CONFIGURATION && remedy
+               ? remedy
+               : actions[finding->action].advice;
+}
+
+const char *gpuvet_action_name(gpuvet_action action)
+{
+    return (size_t)action < COUNT_OF(actions) ? actions[action].name : NULL;
+}
+
+const char *gpuvet_verdict_name(gpuvet_verdict verdict)
+{
+    static const char *const names[] = {"pass", "warn", "unknown", "fail"};
+    return (size_t)verdict < COUNT_OF(names) ? names[verdict] : NULL;
+}
+
+const gpuvet_rule *gpuvet_rule_at(size_t position)
+{
+    return position < RULE_COUNT ? &rule_table[position] : NULL;
+}
+
+gpuvet_status gpuvet_rule_find(const char *id, const gpuvet_rule **rule)
+{
+    struct nearest nearest = {id};
+    for (*rule = rule_table; *rule < rule_table + RULE_COUNT; ++*rule) {
+        if (strcasecmp((*rule)->id, id) == 0)
+            return GPUVET_OK;
+        nearest_consider(&nearest, (*rule)->id);
+    }
+    *rule = NULL;
+    return fail(GPUVET_ERROR_NOT_FOUND, "there is no check '%.64s'; the nearest is '%s'", id,
+                nearest.name);
+}
+
+const char *gpuvet_rule_id(const gpuvet_rule *rule)
+{
+    return rule->id;
+}
+
+const char *gpuvet_rule_summary(const gpuvet_rule *rule)
+{
+    return rule->summary;
+}
+
+const char *gpuvet_rule_impact(const gpuvet_rule *rule)
+{
+    return rule->impact;
+}
+
+const char *gpuvet_rule_method(const gpuvet_rule *rule)
+{
+    return rule->method;
+}

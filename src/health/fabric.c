@@ -1,0 +1,148 @@
+/* Judges of the NVLink fabric and its daemons. */
+#include <stdio.h>
+
+#include "health/health.h"
+
+enum { CONFIGURATION_CORRECT = 1, BANDWIDTH_DEGRADED = 1, CAPACITY_LIMITED = 2 };
+enum { SUMMARY_UNHEALTHY = 2, SUMMARY_LIMITED = 3, MANAGER_DISCONNECTED = 2 };
+
+static bool is_partitioned(const gpuvet_part *node)
+{
+    return part_uint_or(node, F_MANAGER_MODE, 0) != 0;
+}
+
+static bool is_registered(const gpuvet_part *gpu)
+{
+    return part_is(gpu, F_FABRIC_STATE, FABRIC_COMPLETED) && part_is(gpu, F_FABRIC_STATUS, 0);
+}
+
+/* Health items mean nothing before registration, or on a GPU with no fabric. */
+static bool can_judge_item(struct inspection *inspection, const gpuvet_part *gpu, enum field_id id)
+{
+    return part_is(gpu, F_FABRIC_STATE, FABRIC_COMPLETED) && can_judge(inspection, gpu, id);
+}
+
+void judge_manager(struct inspection *inspection, const gpuvet_part *node)
+{
+    if (part_reason(node, F_MANAGER_RUNNING) == GPUVET_NO_PERMISSION)
+        not_checked(inspection, "the host's processes cannot be seen from here");
+    if (!can_judge(inspection, node, F_MANAGER_RUNNING) || part_is(node, F_MANAGER_RUNNING, true))
+        return;
+    const char *version = part_text(node, F_MANAGER_VERSION);
+    const char *driver = part_text(node, F_DRIVER_VERSION);
+    if (version && driver && !same_text(version, driver))
+        found(inspection, node, GPUVET_FAIL, GPUVET_ACTION_FIX_CONFIGURATION,
+              "the fabric manager is not running: it is version %s, but the driver is %s", version,
+              driver);
+    else
+        found_unless_starting(inspection, node, GPUVET_ACTION_FIX_CONFIGURATION,
+                              "the node has NVSwitches, and the fabric manager is not running");
+}
+
+void judge_registration(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    if (!can_judge(inspection, gpu, F_FABRIC_STATE) ||
+        part_is(gpu, F_FABRIC_STATE, FABRIC_COMPLETED) || is_partitioned(inspection->node))
+        return;
+    char evidence[128];
+    snprintf(evidence, sizeof evidence, "registration with the fabric manager is %s",
+             label_of(gpu, F_FABRIC_STATE));
+    if (part_has(inspection->node, F_HOST_UPTIME))
+        found_unless_starting(inspection, gpu, GPUVET_ACTION_RESET, evidence);
+    else
+        found(inspection, gpu, GPUVET_UNKNOWN, GPUVET_ACTION_WAIT,
+              "%s; that is a fault if the node had been up for five minutes", evidence);
+}
+
+void judge_status(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    if (can_judge_item(inspection, gpu, F_FABRIC_STATUS) && !is_registered(gpu))
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_RESET,
+              "registration completed with the status %s", label_of(gpu, F_FABRIC_STATUS));
+}
+
+void judge_configuration(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    if (can_judge_item(inspection, gpu, F_FABRIC_CONFIGURATION) &&
+        !part_is(gpu, F_FABRIC_CONFIGURATION, CONFIGURATION_CORRECT))
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_FIX_CONFIGURATION,
+              "the driver reports: %s", label_of(gpu, F_FABRIC_CONFIGURATION));
+}
+
+void judge_route(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    if (can_judge_item(inspection, gpu, F_FABRIC_ROUTE_UNHEALTHY) &&
+        part_is(gpu, F_FABRIC_ROUTE_UNHEALTHY, true))
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_RESET,
+              "the driver reports an unhealthy route");
+}
+
+void judge_fabric_recovery(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    bool route = can_judge_item(inspection, gpu, F_FABRIC_ROUTE_RECOVERY) &&
+                 part_is(gpu, F_FABRIC_ROUTE_RECOVERY, true);
+    if (!route && !part_is(gpu, F_FABRIC_TIMEOUT_RECOVERY, true))
+        return;
+    const char *kind = route ? "a route" : "an access timeout";
+    if (part_is(gpu, F_RECOVERY_LASTING, true))
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_RESET,
+              "%s recovery went on through a second of samples", kind);
+    else if (!part_has(gpu, F_RECOVERY_LASTING))
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_WAIT,
+              "%s recovery was going on in the only sample", kind);
+}
+
+void judge_clique(struct inspection *inspection, const gpuvet_part *node)
+{
+    const gpuvet_part *first = NULL;
+    FOR_EACH_PART(gpu, node, GPU) {
+        if (is_partitioned(node) || !is_registered(gpu) || !part_has(gpu, F_FABRIC_CLUSTER) ||
+            !can_judge(inspection, gpu, F_FABRIC_CLIQUE))
+            continue;
+        first = first ? first : gpu;
+        uint64_t clique = part_uint_or(first, F_FABRIC_CLIQUE, 0);
+        const char *cluster = part_text(first, F_FABRIC_CLUSTER);
+        if (part_is(gpu, F_FABRIC_CLIQUE, clique) &&
+            same_text(part_text(gpu, F_FABRIC_CLUSTER), cluster))
+            continue;
+        found(inspection, node, GPUVET_FAIL, GPUVET_ACTION_FIX_CONFIGURATION,
+              "GPU %" PRIu64 " is in clique %" PRIu64 " of cluster %.36s, but GPU %" PRIu64
+              " in clique %" PRIu64 " of %.36s",
+              part_uint_or(first, F_INDEX, 0), clique, cluster, part_uint_or(gpu, F_INDEX, 0),
+              part_uint_or(gpu, F_FABRIC_CLIQUE, 0), part_text(gpu, F_FABRIC_CLUSTER));
+        return;
+    }
+}
+
+void judge_bandwidth(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    bool degraded = can_judge_item(inspection, gpu, F_FABRIC_BANDWIDTH) &&
+                    part_is(gpu, F_FABRIC_BANDWIDTH, BANDWIDTH_DEGRADED);
+    if (degraded || part_is(gpu, F_FABRIC_CAPACITY, CAPACITY_LIMITED) ||
+        part_is(gpu, F_FABRIC_SUMMARY, SUMMARY_LIMITED))
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_RESET, "the driver reports %s",
+              degraded ? "degraded bandwidth" : "limited capacity");
+}
+
+void judge_fabric_health(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    if (can_judge_item(inspection, gpu, F_FABRIC_SUMMARY) &&
+        part_is(gpu, F_FABRIC_SUMMARY, SUMMARY_UNHEALTHY))
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_RESET,
+              "the driver's summary of fabric health is Unhealthy");
+    else if (part_is(gpu, F_FABRIC_MANAGER, MANAGER_DISCONNECTED))
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_WAIT,
+              "the global fabric manager is disconnected");
+}
+
+void judge_imex(struct inspection *inspection, const gpuvet_part *node)
+{
+    if (!inspection->policy->imex)
+        return;
+    if (can_judge(inspection, node, F_IMEX_RUNNING) && part_is(node, F_IMEX_RUNNING, false))
+        found_unless_starting(inspection, node, GPUVET_ACTION_FIX_CONFIGURATION,
+                              "the IMEX daemon is not running");
+    if (can_judge(inspection, node, F_IMEX_CHANNEL) && part_is(node, F_IMEX_CHANNEL, false))
+        found_unless_starting(inspection, node, GPUVET_ACTION_FIX_CONFIGURATION,
+                              "this user can open no IMEX channel");
+}

@@ -1,0 +1,137 @@
+/* Questions about a snapshot that several judges ask. */
+#include <string.h>
+
+#include "health/health.h"
+#include "model/snapshot.h"
+
+const char *bus_id_of(const gpuvet_part *part)
+{
+    switch (part->scope) {
+    case GPUVET_SCOPE_GPU:
+        return part_text(part, F_BUS_ID);
+    case GPUVET_SCOPE_HOP:
+        return part_text(part, F_HOP_BUS_ID);
+    case GPUVET_SCOPE_CARD:
+        return part_text(part, F_CARD_BUS_ID);
+    case GPUVET_SCOPE_EVENT:
+        return part_text(part, F_EVENT_BUS_ID);
+    default:
+        return NULL;
+    }
+}
+
+bool same_text(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
+const gpuvet_part *device_of(const gpuvet_part *node, const gpuvet_part *part)
+{
+    if (part->scope == GPUVET_SCOPE_GPU)
+        return part;
+    FOR_EACH_PART(gpu, node, GPU) {
+        if (same_text(bus_id_of(gpu), bus_id_of(part)))
+            return gpu;
+    }
+    return part;
+}
+
+const gpuvet_part *hop_in(const gpuvet_part *part, enum field_id id)
+{
+    /* Parents come first. Holding a file to that keeps every walk upward finite. */
+    uint64_t end = part_count(part->parent, GPUVET_SCOPE_HOP);
+    uint64_t position = part_uint_or(part, id, end);
+    if (position >= end)
+        return NULL;
+    const gpuvet_part *hop = part_child(part->parent, GPUVET_SCOPE_HOP, position);
+    bool in_order = part->scope != GPUVET_SCOPE_HOP ||
+                    part_uint_or(hop, F_HOP_ID, end) < part_uint_or(part, F_HOP_ID, 0);
+    return in_order ? hop : NULL;
+}
+
+const char *label_of(const gpuvet_part *part, enum field_id id)
+{
+    const struct choice *choice = field_table[id].choices;
+    while (choice->name && !part_is(part, id, choice->value))
+        choice++;
+    return choice->name ? choice->label : "an unknown value";
+}
+
+bool gpu_answers(const gpuvet_part *gpu)
+{
+    return part_has(gpu, F_REACHABLE) || part_reason(gpu, F_REACHABLE) == GPUVET_NOT_COLLECTED;
+}
+
+bool same_model(const gpuvet_part *gpu, const gpuvet_part *other)
+{
+    return same_text(part_text(gpu, F_NAME), part_text(other, F_NAME));
+}
+
+bool is_compute_port(const gpuvet_part *port)
+{
+    return part_is(port, F_PORT_ROLE, ROLE_COMPUTE) && !part_is(port, F_PORT_KIND, PORT_ETHERNET);
+}
+
+bool has_switch_link(const gpuvet_part *gpu)
+{
+    FOR_EACH_PART(link, gpu, NVLINK) {
+        if (part_is(link, F_LINK_REMOTE_TYPE, LINK_END_SWITCH))
+            return true;
+    }
+    return false;
+}
+
+bool is_selection(const gpuvet_part *node)
+{
+    return part_count(node, GPUVET_SCOPE_GPU) < part_uint_or(node, F_GPU_COUNT, 0);
+}
+
+const gpuvet_part *in_baseline(const struct inspection *inspection, const gpuvet_part *part)
+{
+    if (!inspection->policy->baseline)
+        return NULL;
+    if (part->scope == GPUVET_SCOPE_NVLINK) {
+        const gpuvet_part *gpu = in_baseline(inspection, part->parent);
+        return gpu ? part_find(gpu, part->scope, part_uint_or(part, F_LINK_INDEX, 0)) : NULL;
+    }
+    const gpuvet_part *node = inspection->policy->baseline->node;
+    enum field_id key = part->scope == GPUVET_SCOPE_GPU   ? F_UUID
+                        : part->scope == GPUVET_SCOPE_HOP ? F_HOP_BUS_ID
+                                                          : F_PORT_NAME;
+    for (size_t i = 0; i < part_count(node, part->scope); i++) {
+        if (same_text(part_text(part_child(node, part->scope, i), key), part_text(part, key)))
+            return part_child(node, part->scope, i);
+    }
+    return NULL;
+}
+
+double real_or(const gpuvet_part *part, enum field_id id, double fallback)
+{
+    return part_has(part, id) ? part_value(part, id)->real : fallback;
+}
+
+uint64_t growth(struct inspection *inspection, const gpuvet_part *part, enum field_id id)
+{
+    if (!inspection->policy->baseline || !can_judge(inspection, part, id))
+        return 0;
+    const gpuvet_part *earlier = in_baseline(inspection, part);
+    if (!earlier || !part_has(earlier, id)) {
+        not_checked(inspection, "the baseline lacks a counter");
+        return 0;
+    }
+    uint64_t now = part_value(part, id)->uint;
+    uint64_t before = part_value(earlier, id)->uint;
+    return now >= before ? now - before : now; /* A counter that fell has started again. */
+}
+
+double seconds_since_baseline(const struct inspection *inspection)
+{
+    static const enum field_id clocks[] = {F_TIMESTAMP, F_HOST_UPTIME};
+    double longest = 60;
+    for (size_t i = 0; i < COUNT_OF(clocks) && inspection->policy->baseline; i++) {
+        double now = real_or(inspection->node, clocks[i], 0);
+        double seconds = now - real_or(inspection->policy->baseline->node, clocks[i], now);
+        longest = seconds > longest ? seconds : longest;
+    }
+    return longest;
+}

@@ -1,0 +1,184 @@
+/* Judges of the PCIe links to GPUs and compute NICs. */
+#include "health/health.h"
+#include "model/pci.h"
+
+enum { SLOWEST_BUSY_STATE = 2 }; /* GeForce cards compute in P2. */
+
+enum { ACS_REDIRECTS = 0x04 | 0x08, ACS_DIRECT_TRANSLATED = 0x40 };
+
+/* 0 where unknown. */
+struct link {
+    uint64_t generation;
+    uint64_t width;
+};
+
+static uint64_t lesser(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static bool is_bare_metal(const gpuvet_part *node)
+{
+    return part_is(node, F_WIRING_SOURCE, WIRING_SYSFS) && part_is(node, F_WIRING_VIRTUAL, false);
+}
+
+static bool is_busy(const gpuvet_part *gpu)
+{
+    return part_uint_or(gpu, F_PSTATE, UINT64_MAX) <= SLOWEST_BUSY_STATE &&
+           part_is(gpu, F_EVENT_IDLE, false);
+}
+
+static bool is_under(const gpuvet_part *hop, const gpuvet_part *above)
+{
+    while (hop && hop != above)
+        hop = hop_in(hop, F_HOP_PARENT);
+    return hop != NULL;
+}
+
+struct endpoints {
+    unsigned gpus;
+    unsigned busy_gpus;
+    unsigned ports;
+};
+
+static struct endpoints endpoints_under(const gpuvet_part *hop)
+{
+    struct endpoints count = {0};
+    FOR_EACH_PART(gpu, hop->parent, GPU) {
+        bool under = gpu_answers(gpu) && is_under(hop_in(gpu, F_GPU_HOP), hop);
+        count.gpus += under;
+        count.busy_gpus += under && is_busy(gpu);
+    }
+    FOR_EACH_PART(port, hop->parent, PORT)
+        count.ports += is_compute_port(port) && is_under(hop_in(port, F_PORT_HOP), hop);
+    return count;
+}
+
+/* The port at the other end of a hop's link. NULL inside a switch, where there is no wire. */
+static const gpuvet_part *port_above(const gpuvet_part *hop)
+{
+    unsigned depth = 0;
+    for (const gpuvet_part *above = hop; (above = hop_in(above, F_HOP_PARENT));)
+        depth += part_uint_or(above, F_HOP_CLASS, 0) >> 8 == PCI_CLASS_BRIDGE >> 8;
+    return depth % 2 ? hop_in(hop, F_HOP_PARENT) : NULL;
+}
+
+static struct link best_between(const gpuvet_part *hop, const gpuvet_part *port)
+{
+    return (struct link){
+        lesser(part_uint_or(hop, F_HOP_GEN_MAX, 0), part_uint_or(port, F_HOP_GEN_MAX, 0)),
+        lesser(part_uint_or(hop, F_HOP_WIDTH_MAX, 0), part_uint_or(port, F_HOP_WIDTH_MAX, 0))};
+}
+
+static void compare(struct inspection *inspection, const gpuvet_part *subject, struct link now,
+                    struct link best, bool under_load)
+{
+    double share = 1;
+    if (now.width && now.width < best.width)
+        share = (double)now.width / (double)best.width;
+    if (under_load && now.generation && now.generation < best.generation &&
+        pcie_transfer_rate(best.generation) > 0)
+        share *= pcie_transfer_rate(now.generation) / pcie_transfer_rate(best.generation);
+    if (now.width && best.width)
+        applies(inspection);
+    if (share < 1)
+        found(inspection, subject, share <= 0.25 ? GPUVET_FAIL : GPUVET_WARN, GPUVET_ACTION_RESEAT,
+              "its link runs at Gen%" PRIu64 " x%" PRIu64 ", and both ends can do Gen%" PRIu64
+              " x%" PRIu64,
+              now.generation, now.width, best.generation, best.width);
+}
+
+static void judge_gpu_link(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    if (!gpu_answers(gpu) || !can_judge(inspection, gpu, F_PCIE_WIDTH))
+        return;
+    struct link now = {part_uint_or(gpu, F_PCIE_GEN, 0), part_uint_or(gpu, F_PCIE_WIDTH, 0)};
+    const gpuvet_part *hop = hop_in(gpu, F_GPU_HOP);
+    const gpuvet_part *port = hop && is_bare_metal(inspection->node) ? port_above(hop) : NULL;
+    uint64_t own_width = part_uint_or(gpu, F_PCIE_WIDTH_MAX, 0);
+    if (port) {
+        /* A GPU joined to its CPU chip to chip has a token PCIe link, as wide as NVML says. */
+        struct link best = best_between(hop, port);
+        best.width = own_width ? lesser(best.width, own_width) : best.width;
+        best.generation = lesser(best.generation, part_uint_or(gpu, F_PCIE_GEN_MAX, UINT64_MAX));
+        if (!part_is(gpu, F_C2C_MODE, true))
+            compare(inspection, gpu, now, best, is_busy(gpu));
+    } else if (now.width && 4 * now.width <= own_width && !part_is(gpu, F_C2C_MODE, true)) {
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_RESEAT,
+              "its link has %" PRIu64 " of %" PRIu64 " lanes, and the port above it is hidden",
+              now.width, own_width);
+    } else if (now.width < own_width && !part_is(gpu, F_C2C_MODE, true)) {
+        not_checked(inspection, "a GPU uses only some of its lanes, but the port above is hidden");
+    }
+}
+
+void judge_pcie_links(struct inspection *inspection, const gpuvet_part *node)
+{
+    FOR_EACH_PART(gpu, node, GPU)
+        judge_gpu_link(inspection, gpu);
+    FOR_EACH_PART(hop, node, HOP) {
+        const gpuvet_part *port = is_bare_metal(node) ? port_above(hop) : NULL;
+        if (!port || device_of(node, hop) != hop)
+            continue;
+        struct endpoints below = endpoints_under(hop);
+        struct link now = {part_uint_or(hop, F_HOP_GEN, 0), part_uint_or(hop, F_HOP_WIDTH, 0)};
+        if (below.gpus || below.ports)
+            compare(inspection, hop, now, best_between(hop, port), below.busy_gpus || below.ports);
+    }
+}
+
+static bool judge_counter(struct inspection *inspection, const gpuvet_part *part, enum field_id id,
+                          double harmless)
+{
+    uint64_t grown = growth(inspection, part, id);
+    if ((double)grown > harmless)
+        found(inspection, part, id == F_HOP_AER_FATAL ? GPUVET_FAIL : GPUVET_WARN,
+              GPUVET_ACTION_RESEAT, "%s grew by %" PRIu64, field_table[id].name, grown);
+    return (double)grown > harmless;
+}
+
+void judge_pcie_errors(struct inspection *inspection, const gpuvet_part *node)
+{
+    double one_a_second = seconds_since_baseline(inspection);
+    FOR_EACH_PART(hop, node, HOP) {
+        if (!judge_counter(inspection, hop, F_HOP_AER_FATAL, 0) &&
+            !judge_counter(inspection, hop, F_HOP_AER_NON_FATAL, 0))
+            judge_counter(inspection, hop, F_HOP_AER_CORRECTABLE, one_a_second);
+    }
+    FOR_EACH_PART(gpu, node, GPU) {
+        if (gpu_answers(gpu))
+            judge_counter(inspection, gpu, F_PCIE_REPLAYS, one_a_second);
+    }
+}
+
+void judge_acs(struct inspection *inspection, const gpuvet_part *hop)
+{
+    const gpuvet_part *upstream = hop_in(hop, F_HOP_PARENT);
+    if (!is_bare_metal(inspection->node) || !upstream || port_above(hop))
+        return;
+    struct endpoints here = endpoints_under(hop);
+    struct endpoints all = endpoints_under(upstream);
+    bool has_peers =
+        all.gpus && here.gpus + here.ports && all.gpus + all.ports > here.gpus + here.ports;
+    if (!has_peers || !can_judge(inspection, hop, F_HOP_ACS))
+        return;
+    uint64_t control = part_value(hop, F_HOP_ACS)->uint;
+    if ((control & ACS_REDIRECTS) && !(control & ACS_DIRECT_TRANSLATED))
+        found(inspection, hop, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
+              "ACS control is 0x%04" PRIx64 ", which redirects peer traffic", control);
+}
+
+void judge_iommu(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    const gpuvet_part *node = inspection->node;
+    const gpuvet_part *hop = hop_in(gpu, F_GPU_HOP);
+    size_t gpus = part_count(node, GPUVET_SCOPE_GPU);
+    bool x86 = part_count(node, GPUVET_SCOPE_NUMA) &&
+               part_is(part_child(node, GPUVET_SCOPE_NUMA, 0), F_CPU_ARCH, ARCH_X86);
+    bool needs_pcie = gpus > (part_uint_or(gpu, F_NVLINK_UP, 0) ? 2 : 1) && !has_switch_link(gpu) &&
+                      !part_uint_or(node, F_NVSWITCH_COUNT, 0) && !part_has(gpu, F_FABRIC_STATE);
+    if (hop && x86 && needs_pcie && is_bare_metal(node) &&
+        can_judge(inspection, hop, F_HOP_IOMMU) && part_is(hop, F_HOP_IOMMU, true))
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
+              "its IOMMU group translates DMA");
+}

@@ -1,0 +1,69 @@
+/* Judges of heat and power. */
+#include "health/health.h"
+
+enum { CLOSE_DEGREES = 3 };
+
+static void judge_clock_event(struct inspection *inspection, const gpuvet_part *gpu,
+                              enum field_id id, uint64_t bit, const char *what)
+{
+    if (!can_judge(inspection, gpu, id) || part_is(gpu, id, false))
+        return;
+    if (part_uint_or(gpu, F_SLOWDOWN_LASTING, 0) & bit)
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_FIX_CONFIGURATION,
+              "%s stayed on through a second of samples", what);
+    else if (!part_has(gpu, F_SLOWDOWN_LASTING))
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_WAIT, "%s was on in the only sample",
+              what);
+}
+
+void judge_power_brake(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    judge_clock_event(inspection, gpu, F_EVENT_POWER_BRAKE, SLOWDOWN_POWER_BRAKE,
+                      "the power brake");
+}
+
+void judge_slowdown(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    if (part_is(gpu, F_EVENT_HW_THERMAL, true))
+        judge_clock_event(inspection, gpu, F_EVENT_HW_THERMAL, SLOWDOWN_THERMAL,
+                          "thermal slowdown");
+    else
+        judge_clock_event(inspection, gpu, F_EVENT_HW_SLOWDOWN, SLOWDOWN_HARDWARE,
+                          "hardware slowdown");
+}
+
+static int64_t degrees(const gpuvet_part *gpu, enum field_id id)
+{
+    return part_value(gpu, id)->sint;
+}
+
+void judge_margin(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    if (part_has(gpu, F_TEMP_MARGIN)) {
+        applies(inspection);
+        if (degrees(gpu, F_TEMP_MARGIN) <= 0)
+            found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
+                  "the margin to its highest operating temperature is %" PRId64 " C",
+                  degrees(gpu, F_TEMP_MARGIN));
+    } else if (can_judge(inspection, gpu, F_TEMP_SLOWDOWN) &&
+               can_judge(inspection, gpu, F_TEMP_GPU) && degrees(gpu, F_TEMP_SLOWDOWN) > 0 &&
+               degrees(gpu, F_TEMP_GPU) >= degrees(gpu, F_TEMP_SLOWDOWN) - CLOSE_DEGREES) {
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
+              "it is at %" PRId64 " C, and slows down at %" PRId64 " C", degrees(gpu, F_TEMP_GPU),
+              degrees(gpu, F_TEMP_SLOWDOWN));
+    }
+}
+
+void judge_power_limit(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    double highest = 0;
+    FOR_EACH_PART(sibling, inspection->node, GPU) {
+        double limit = real_or(sibling, F_POWER_ENFORCED, 0);
+        if (sibling != gpu && same_model(gpu, sibling) && limit > highest)
+            highest = limit;
+    }
+    double limit = real_or(gpu, F_POWER_ENFORCED, 0);
+    if (highest > 0 && can_judge(inspection, gpu, F_POWER_ENFORCED) && limit < 0.9 * highest)
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
+              "its limit is %.0f W, and a sibling's is %.0f W", limit, highest);
+}

@@ -1,0 +1,207 @@
+/* Judges of the driver, and of whether each GPU is there and answers. */
+#include <string.h>
+
+#include "health/health.h"
+
+enum { CODE_RESET_REQUIRED = 16 };
+
+enum recovery { RECOVERY_NONE, RECOVERY_REBOOT = 2, RECOVERY_IMEX = 5, RECOVERY_SYSTEM_REBOOT = 7 };
+
+static const char *text_or_unknown(const gpuvet_part *part, enum field_id id)
+{
+    return part_has(part, id) ? part_text(part, id) : "unknown";
+}
+
+void judge_mismatch(struct inspection *inspection, const gpuvet_part *node)
+{
+    if (part_is(node, F_DRIVER_STATE, DRIVER_RUNNING))
+        applies(inspection);
+    if (part_is(node, F_DRIVER_STATE, DRIVER_MISMATCH))
+        found(inspection, node, GPUVET_FAIL, GPUVET_ACTION_FIX_CONFIGURATION,
+              "the kernel driver is %s, but the library is %s",
+              text_or_unknown(node, F_DRIVER_VERSION), text_or_unknown(node, F_LIBRARY_VERSION));
+}
+
+static bool is_bound_to(const gpuvet_part *card, const char *driver)
+{
+    return same_text(part_text(card, F_CARD_DRIVER), driver);
+}
+
+static bool bus_has_gpu_for_driver(const gpuvet_part *node)
+{
+    FOR_EACH_PART(card, node, CARD) {
+        if (is_bound_to(card, "nvidia") || is_bound_to(card, "") || is_bound_to(card, "nouveau"))
+            return true;
+    }
+    return false;
+}
+
+void judge_start(struct inspection *inspection, const gpuvet_part *node)
+{
+    applies(inspection);
+    if (part_count(node, GPUVET_SCOPE_GPU))
+        return;
+    uint64_t state = part_uint_or(node, F_DRIVER_STATE, DRIVER_RUNNING);
+    const char *problem =
+        part_has(node, F_DRIVER_PROBLEM) ? part_text(node, F_DRIVER_PROBLEM) : "there is no GPU";
+    if (state == DRIVER_HUNG || (state == DRIVER_FAILED && bus_has_gpu_for_driver(node)))
+        found(inspection, node, GPUVET_FAIL, GPUVET_ACTION_REBOOT, "%s", problem);
+    else if (state == DRIVER_NOT_LOADED && bus_has_gpu_for_driver(node))
+        found_unless_starting(inspection, node, GPUVET_ACTION_FIX_CONFIGURATION,
+                              "the PCI bus has a GPU, and the NVIDIA driver is not loaded");
+    else
+        found(inspection, node, GPUVET_UNKNOWN, GPUVET_ACTION_FIX_CONFIGURATION, "%s", problem);
+}
+
+void judge_version(struct inspection *inspection, const gpuvet_part *node)
+{
+    const char *expected = inspection->policy->driver;
+    if (!*expected || !can_judge(inspection, node, F_DRIVER_VERSION))
+        return;
+    const char *version = part_text(node, F_DRIVER_VERSION);
+    size_t length = strlen(expected);
+    if (strncmp(version, expected, length) != 0 || (version[length] && version[length] != '.'))
+        found(inspection, node, GPUVET_FAIL, GPUVET_ACTION_FIX_CONFIGURATION,
+              "the driver is %s, not %s", version, expected);
+}
+
+/* Whether any reading failed in this way. A GPU can go between one call and the next. */
+static bool any_reading(const gpuvet_part *gpu, gpuvet_reason reason, unsigned code)
+{
+    for (enum field_id id = gpu->first; id < scope_table[GPUVET_SCOPE_GPU].end; id++) {
+        if (part_reason(gpu, id) == reason && (!code || part_value(gpu, id)->driver_code == code))
+            return true;
+    }
+    return false;
+}
+
+static bool is_outside_selection(const gpuvet_part *node, const gpuvet_part *part)
+{
+    return is_selection(node) && device_of(node, part) == part;
+}
+
+void judge_lost(struct inspection *inspection, const gpuvet_part *node)
+{
+    FOR_EACH_PART(gpu, node, GPU) {
+        applies(inspection);
+        if (any_reading(gpu, GPUVET_GPU_LOST, 0))
+            found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_REBOOT,
+                  "the driver says that the GPU is lost");
+    }
+    FOR_EACH_PART(event, node, EVENT) {
+        if (part_is(event, F_EVENT_KIND, EVENT_XID) &&
+            part_is(event, F_EVENT_CODE, XID_OFF_THE_BUS) && !is_outside_selection(node, event))
+            found(inspection, event, GPUVET_FAIL, GPUVET_ACTION_REBOOT,
+                  "the kernel log says that it has fallen off the bus");
+    }
+    FOR_EACH_PART(card, node, CARD) {
+        if (part_is(card, F_CARD_RESPONDS, false) && !is_outside_selection(node, card))
+            found(inspection, card, GPUVET_FAIL, GPUVET_ACTION_REBOOT,
+                  "its PCI configuration space does not answer");
+    }
+}
+
+void judge_hung(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    applies(inspection);
+    if (part_reason(gpu, F_REACHABLE) == GPUVET_TIMED_OUT)
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_REBOOT,
+              "a driver call did not return before the timeout");
+}
+
+void judge_recovery(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    uint64_t asked = part_uint_or(gpu, F_RECOVERY_ACTION, RECOVERY_NONE);
+    bool reboot = asked == RECOVERY_REBOOT || asked == RECOVERY_SYSTEM_REBOOT;
+    if (asked != RECOVERY_NONE)
+        found(inspection, gpu, GPUVET_FAIL,
+              reboot                   ? GPUVET_ACTION_REBOOT
+              : asked == RECOVERY_IMEX ? GPUVET_ACTION_FIX_CONFIGURATION
+                                       : GPUVET_ACTION_RESET,
+              "the driver's recovery action is %s", label_of(gpu, F_RECOVERY_ACTION));
+    else if (any_reading(gpu, GPUVET_DRIVER_ERROR, CODE_RESET_REQUIRED))
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_RESET,
+              "the driver answers that the GPU requires a reset");
+    else if (gpu_answers(gpu))
+        can_judge(inspection, gpu, F_RECOVERY_ACTION);
+}
+
+void judge_unreadable(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    applies(inspection);
+    const char *label = gpuvet_driver_code_label(part_value(gpu, F_REACHABLE)->driver_code);
+    if (part_reason(gpu, F_REACHABLE) == GPUVET_NO_PERMISSION)
+        found(inspection, gpu, GPUVET_UNKNOWN, GPUVET_ACTION_FIX_CONFIGURATION,
+              "there is no permission to open it");
+    else if (!gpu_answers(gpu))
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_REBOOT, "the driver answers: %s",
+              label ? label : "an error");
+    else if (!part_has(gpu, F_REACHABLE) && !part_has(gpu, F_NAME))
+        found(inspection, gpu, GPUVET_UNKNOWN, GPUVET_ACTION_FIX_CONFIGURATION,
+              "the source has no readings of it");
+}
+
+static bool failed_to_initialise(const gpuvet_part *node, const gpuvet_part *card)
+{
+    FOR_EACH_PART(event, node, EVENT) {
+        if (part_is(event, F_EVENT_KIND, EVENT_INIT_FAILED) &&
+            same_text(bus_id_of(event), bus_id_of(card)))
+            return true;
+    }
+    return false;
+}
+
+/* An old card for the console may have no driver by design; a twin of a working GPU does not. */
+static bool has_working_twin(const gpuvet_part *node, const gpuvet_part *card)
+{
+    FOR_EACH_PART(other, node, CARD) {
+        if (is_bound_to(other, "nvidia") &&
+            part_is(other, F_CARD_DEVICE, part_uint_or(card, F_CARD_DEVICE, 0)))
+            return true;
+    }
+    return false;
+}
+
+/* NULL if the card is not missing. */
+static const char *why_missing(const gpuvet_part *node, const gpuvet_part *card)
+{
+    if (device_of(node, card) != card)
+        return NULL;
+    if (is_bound_to(card, "") && has_working_twin(node, card))
+        return "it is on the PCI bus, but no driver has taken it";
+    if (is_bound_to(card, "nvidia") && failed_to_initialise(node, card))
+        return "it is on the PCI bus, but the driver failed to initialise it (RmInitAdapter)";
+    if (is_bound_to(card, "nvidia") && part_is(card, F_CARD_OPEN_TO_CALLER, true))
+        return "it is on the PCI bus, but the driver does not list it";
+    return NULL;
+}
+
+static bool all_gpus_are_located(const gpuvet_part *node)
+{
+    FOR_EACH_PART(gpu, node, GPU) {
+        if (!bus_id_of(gpu))
+            return false;
+    }
+    return true;
+}
+
+void judge_missing(struct inspection *inspection, const gpuvet_part *node)
+{
+    if (!part_is(node, F_DRIVER_STATE, DRIVER_RUNNING) && part_has(node, F_DRIVER_STATE))
+        return;
+    uint64_t count = part_uint_or(node, F_GPU_COUNT, part_count(node, GPUVET_SCOPE_GPU));
+    uint64_t explained = 0;
+    if (!is_selection(node) && all_gpus_are_located(node) &&
+        can_judge(inspection, node, F_CARD_COUNT)) {
+        FOR_EACH_PART(card, node, CARD) {
+            const char *evidence = why_missing(node, card);
+            explained += evidence != NULL;
+            if (evidence)
+                found(inspection, card, GPUVET_FAIL, GPUVET_ACTION_REBOOT, "%s", evidence);
+        }
+    }
+    if (count + explained < inspection->policy->gpus)
+        found(inspection, node, GPUVET_FAIL, GPUVET_ACTION_REBOOT,
+              "the driver lists %" PRIu64 " of %" PRIu64 " expected GPUs", count,
+              inspection->policy->gpus);
+}

@@ -1,0 +1,87 @@
+/* NVIDIA's GPUs and NVSwitches on the PCI bus, whether or not the driver has them. */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/files.h"
+#include "host/host.h"
+#include "model/pci.h"
+#include "model/text.h"
+
+#define DEVICES "/sys/bus/pci/devices"
+
+static uint64_t read_number(const char *root, const char *bus_id, const char *file)
+{
+    char buffer[32];
+    uint64_t number = 0;
+    const char *text = host_line(root, buffer, sizeof buffer, DEVICES "/%s/%s", bus_id, file);
+    return text && text_to_uint(text, &number) ? number : 0;
+}
+
+static bool driver_lists(const gpuvet_part *node, const char *bus_id)
+{
+    for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_GPU); i++) {
+        const char *listed = part_text(part_child(node, GPUVET_SCOPE_GPU, i), F_BUS_ID);
+        if (listed && strcmp(listed, bus_id) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A container or a job's cgroup keeps the device files of other GPUs from the caller. */
+static bool is_open_to_caller(const char *root, const char *bus_id)
+{
+    char text[1024];
+    char value[32];
+    if (host_read(root, text, sizeof text, "/proc/driver/nvidia/gpus/%s/information", bus_id) < 0)
+        return false;
+    const char *excluded = find_keyed_value(text, "GPU Excluded", value, sizeof value);
+    if (excluded && strcmp(excluded, "Yes") == 0)
+        return false;
+    const char *minor = find_keyed_value(text, "Device Minor", value, sizeof value);
+    return minor && host_access(root, R_OK | W_OK, "/dev/nvidia%s", minor);
+}
+
+static void add_card(const char *root, gpuvet_part *node, const char *bus_id, const char *driver)
+{
+    gpuvet_part *card = part_add_numbered(node, GPUVET_SCOPE_CARD);
+    if (!card)
+        return;
+    part_set_text(card, F_CARD_BUS_ID, bus_id);
+    part_set_uint(card, F_CARD_DEVICE, read_number(root, bus_id, "device"));
+    part_set_text(card, F_CARD_DRIVER, driver);
+    part_set_reasons(card, F_CARD_RESPONDS, F_CARD_OPEN_TO_CALLER, GPUVET_NOT_APPLICABLE, 0);
+    if (strcmp(driver, "nvidia") != 0 || driver_lists(node, bus_id))
+        return;
+    char vendor[3]; /* What has left the bus reads as all ones. */
+    if (host_read(root, vendor, sizeof vendor, DEVICES "/%s/config", bus_id) == 2)
+        part_set_uint(card, F_CARD_RESPONDS, strcmp(vendor, "\xff\xff") != 0);
+    part_set_uint(card, F_CARD_OPEN_TO_CALLER, is_open_to_caller(root, bus_id));
+}
+
+void host_read_cards(const char *root, gpuvet_part *node)
+{
+    part_resize(node, GPUVET_SCOPE_CARD, 0);
+    DIR *folder = host_open_folder(root, DEVICES);
+    if (!folder) {
+        part_set_reasons(node, F_CARD_COUNT, F_NVSWITCH_COUNT, host_reason(errno), 0);
+        return;
+    }
+    uint64_t switches = 0;
+    for (const char *bus_id; (bus_id = host_next_name(folder));) {
+        if (read_number(root, bus_id, "vendor") != PCI_VENDOR_NVIDIA)
+            continue;
+        char link[256];
+        const char *target = host_link(root, link, sizeof link, DEVICES "/%s/driver", bus_id);
+        const char *driver = target ? basename(target) : "";
+        uint64_t class = read_number(root, bus_id, "class");
+        switches += class == PCI_CLASS_NVSWITCH && text_starts_with(driver, "nvidia");
+        /* A virtual function is a share of a GPU that is meant for a guest. */
+        if (class >> 16 == PCI_BASE_CLASS_DISPLAY &&
+            !host_access(root, F_OK, DEVICES "/%s/physfn", bus_id))
+            add_card(root, node, bus_id, driver);
+    }
+    closedir(folder);
+    part_set_uint(node, F_CARD_COUNT, part_count(node, GPUVET_SCOPE_CARD));
+    part_set_uint(node, F_NVSWITCH_COUNT, switches);
+}

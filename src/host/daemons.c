@@ -1,0 +1,107 @@
+/* The fabric manager and IMEX. */
+#include <ctype.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/files.h"
+#include "host/host.h"
+#include "model/choices.h"
+#include "model/text.h"
+
+#define CHANNELS "/dev/nvidia-caps-imex-channels"
+
+/* `name` is as in /proc/PID/comm, which keeps 15 characters. */
+static void look_for_process(const char *root, const char *name, gpuvet_part *node,
+                             enum field_id id)
+{
+    char buffer[32];
+    bool running = false;
+    DIR *folder = host_open_folder(root, "/proc");
+    for (const char *pid; folder && !running && (pid = host_next_name(folder));) {
+        const char *command = isdigit((unsigned char)*pid)
+                                  ? host_line(root, buffer, sizeof buffer, "/proc/%s/comm", pid)
+                                  : NULL;
+        running = command && strcmp(command, name) == 0;
+    }
+    if (folder)
+        closedir(folder);
+    /* A pid namespace hides the host's processes, and hidepid those of other users. */
+    if (running ||
+        (host_sees_all_pids(root) && host_line(root, buffer, sizeof buffer, "/proc/1/comm")))
+        part_set_uint(node, id, running);
+    else
+        part_set_reason(node, id, GPUVET_NO_PERMISSION, 0);
+}
+
+static bool has_own_switches(const gpuvet_part *node)
+{
+    bool on_a_fabric = false;
+    for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_GPU); i++)
+        on_a_fabric |= part_has(part_child(node, GPUVET_SCOPE_GPU, i), F_FABRIC_STATE);
+    for (size_t i = 0; on_a_fabric && i < part_count(node, GPUVET_SCOPE_PORT); i++) {
+        if (part_is(part_child(node, GPUVET_SCOPE_PORT, i), F_PORT_ROLE, ROLE_MANAGEMENT))
+            return true;
+    }
+    return part_uint_or(node, F_NVSWITCH_COUNT, 0) > 0;
+}
+
+/* It logs its version as it starts, and again if the driver's is another. The last counts. */
+static void read_manager_version(const char *root, gpuvet_part *node)
+{
+    static const char *const leads[] = {"Fabric Manager version is : ", "interface version "};
+    enum { TAIL_SIZE = 64 * 1024 };
+    FILE *log = host_open(root, "/var/log/fabricmanager.log");
+    if (!log)
+        return;
+    fseek(log, -TAIL_SIZE, SEEK_END); /* A shorter file stays at its start. */
+    for (char line[512]; fgets(line, sizeof line, log);) {
+        for (size_t i = 0; i < COUNT_OF(leads); i++) {
+            const char *lead = strstr(line, leads[i]);
+            const char *version = lead ? lead + strlen(leads[i]) : "";
+            int length = (int)strspn(version, "0123456789.");
+            if (length)
+                part_set_format(node, F_MANAGER_VERSION, "%.*s", length, version);
+        }
+    }
+    fclose(log);
+}
+
+static void read_manager_mode(const char *root, gpuvet_part *node)
+{
+    FILE *file = host_open(root, "/usr/share/nvidia/nvswitch/fabricmanager.cfg");
+    if (!file)
+        return;
+    for (char line[512]; fgets(line, sizeof line, file);) {
+        const char *setting = text_trim(line);
+        if (text_starts_with(setting, "FABRIC_MODE="))
+            part_set_parsed(node, F_MANAGER_MODE, setting + strlen("FABRIC_MODE="));
+    }
+    fclose(file);
+}
+
+static bool can_open_a_channel(const char *root)
+{
+    bool can = false;
+    DIR *folder = host_open_folder(root, CHANNELS);
+    for (const char *name; folder && !can && (name = host_next_name(folder));)
+        can = host_access(root, R_OK, CHANNELS "/%s", name);
+    if (folder)
+        closedir(folder);
+    return can;
+}
+
+void host_read_daemons(const char *root, const struct field_set *wanted, gpuvet_part *node)
+{
+    if (field_set_has(wanted, F_IMEX_CHANNEL))
+        part_set_uint(node, F_IMEX_CHANNEL, can_open_a_channel(root));
+    if (field_set_has(wanted, F_IMEX_RUNNING))
+        look_for_process(root, "nvidia-imex", node, F_IMEX_RUNNING);
+    if (!field_set_has_any(wanted, F_MANAGER_RUNNING, F_MANAGER_MODE))
+        return;
+    part_set_reasons(node, F_MANAGER_RUNNING, F_MANAGER_MODE, GPUVET_NOT_APPLICABLE, 0);
+    if (has_own_switches(node)) {
+        look_for_process(root, "nv-fabricmanage", node, F_MANAGER_RUNNING);
+        read_manager_version(root, node);
+        read_manager_mode(root, node);
+    }
+}

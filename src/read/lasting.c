@@ -1,0 +1,51 @@
+/* Sampling again the states that can pass by themselves. A GPU with none pays nothing. */
+#include "read/lasting.h"
+
+#include "model/choices.h"
+#include "model/clock.h"
+
+enum { SAMPLES = 20 };
+static const double SAMPLE_INTERVAL = 0.05;
+
+static uint64_t slowdowns_of(const gpuvet_part *gpu)
+{
+    return part_uint_or(gpu, F_EVENTS_ACTIVE, 0) &
+           (SLOWDOWN_HARDWARE | SLOWDOWN_THERMAL | SLOWDOWN_POWER_BRAKE);
+}
+
+static bool is_recovering(const gpuvet_part *gpu)
+{
+    return part_is(gpu, F_FABRIC_ROUTE_RECOVERY, true) ||
+           part_is(gpu, F_FABRIC_TIMEOUT_RECOVERY, true);
+}
+
+static void store(const struct job *job, enum field_id id, enum field_id source, uint64_t value)
+{
+    if (!field_set_has(&job->plan->wanted, id))
+        return;
+    if (part_has(job->part, source))
+        part_set_uint(job->part, id, value);
+    else
+        part_set_reason(job->part, id, part_reason(job->part, source),
+                        part_value(job->part, source)->driver_code);
+}
+
+void read_lasting_states(struct job *job)
+{
+    const struct field_set *wanted = &job->plan->wanted;
+    uint64_t slowdowns = field_set_has(wanted, F_SLOWDOWN_LASTING) ? slowdowns_of(job->part) : 0;
+    bool recovering = field_set_has(wanted, F_RECOVERY_LASTING) && is_recovering(job->part);
+    for (int i = 0; i < SAMPLES && (slowdowns || recovering); i++) {
+        struct timespec pause = to_timespec(SAMPLE_INTERVAL);
+        job_begin_readings(job); /* Our own waiting is no hang. */
+        nanosleep(&pause, NULL);
+        if (slowdowns)
+            nvml_gpu_read_again(job->device->gpu, job->plan, job->part, F_EVENTS_ACTIVE);
+        if (recovering)
+            nvml_gpu_read_again(job->device->gpu, job->plan, job->part, F_FABRIC_STATE);
+        slowdowns &= slowdowns_of(job->part);
+        recovering &= is_recovering(job->part);
+    }
+    store(job, F_SLOWDOWN_LASTING, F_EVENTS_ACTIVE, slowdowns);
+    store(job, F_RECOVERY_LASTING, F_FABRIC_ROUTE_RECOVERY, recovering);
+}
