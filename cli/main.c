@@ -17,7 +17,7 @@ static void print_help(const struct command *command)
     printf("Usage: gpuvet %s [OPTION...]%s%s\n\n", general ? "[COMMAND]" : command->name,
            command->arguments ? " " : "", command->arguments ? command->arguments : "");
     if (general) {
-        puts("What is in an NVIDIA GPU node, how it is wired, and how it is doing.\n\nCommands:");
+        puts("What is in an NVIDIA GPU node, how it is wired, and whether it is fit.\n\nCommands:");
         for (size_t i = 0; i < COUNT_OF(commands); i++)
             printf("  %-10s %s\n", i ? commands[i]->name : "(none)", commands[i]->summary);
     } else {

@@ -65,7 +65,7 @@ library_sources = files(
   'nvml/readers.c',
   'nvml/values.c',
   'read/diagnose.c',
-  'read/lasting.c',
+  'read/follow_up.c',
   'read/read.c',
   'read/request.c',
   'read/session.c',

@@ -156,9 +156,9 @@ static void print_json(const struct judgement *judgement)
         }
     }
     printf(", \"passed\": %zu, \"findings\": ", gpuvet_report_passed(judgement->report));
-    render_findings((struct table){0}, FORMAT_JSON, judgement->report);
+    render_findings((struct table){.nested = true}, FORMAT_JSON, judgement->report);
     printf(", \"not_checked\": ");
-    render_rows((struct table){0}, FORMAT_JSON, skipped, COUNT_OF(skipped),
+    render_rows((struct table){.nested = true}, FORMAT_JSON, skipped, COUNT_OF(skipped),
                 count_not_checked(judgement->report), fill_not_checked, judgement->report);
     puts("}");
 }
@@ -194,7 +194,7 @@ void print_verdict(const gpuvet_part *node, const gpuvet_report *report, size_t 
                      width);
     }
     struct judgement judgement = {node, report, gpuvet_report_verdict(report)};
-    print_summary(&judgement, count_findings(report) ? "; 'gpuvet check' says more." : ".", width);
+    print_summary(&judgement, count_findings(report) ? "; see 'gpuvet check'." : ".", width);
 }
 
 void print_status_line(const struct judgement *judgement, const char *word, size_t limit)

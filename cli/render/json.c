@@ -79,5 +79,5 @@ void render_json(const struct table *table)
         print_plain(between);
         print_row(table, row);
     }
-    printf("%s]\n", between);
+    printf("%s]%s", between, table->nested ? "" : "\n");
 }

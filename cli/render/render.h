@@ -58,6 +58,7 @@ struct table {
     bool blank_if_not_applicable;
     size_t *widths_so_far; /* For a loop: by column, kept from pass to pass. May be NULL. */
     bool continued;        /* A later pass of a loop. */
+    bool nested;           /* JSON: a value inside another, so no newline follows. */
     bool one_line;         /* JSON: so that each pass of a loop is one line. */
 };
 

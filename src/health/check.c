@@ -8,7 +8,7 @@
 #include "model/text.h"
 
 const struct gpuvet_rule rule_table[RULE_COUNT] = {
-#define RULE(id, name, scope, ...) {name, GPUVET_SCOPE_##scope, __VA_ARGS__},
+#define RULE(id, name, over, ...) {name, __VA_ARGS__, .scope = GPUVET_SCOPE_##over},
 #include "health/rules.def"
 #undef RULE
 };

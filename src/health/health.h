@@ -33,13 +33,13 @@ typedef void judge_function(struct inspection *inspection, const gpuvet_part *pa
 
 struct gpuvet_rule {
     const char *id;
-    gpuvet_scope scope;
     judge_function *judge;
     const char *summary;
     const char *impact;
     const char *method;
     const char *remedy; /* What "fix the configuration" means here. */
     rule_set unless;
+    gpuvet_scope scope;
     bool essential; /* Without it an unread GPU could pass, so no policy may soften it. */
 };
 
@@ -59,13 +59,13 @@ struct gpuvet_policy {
     const gpuvet_snapshot *baseline; /* Borrowed; may be NULL. */
 };
 
-#define FOR_EACH_PART(name, parent, scope)                                                      \
-    for (gpuvet_part *const *name##_at = (parent)->children[GPUVET_SCOPE_##scope].items, *name; \
-         name##_at &&                                                                           \
-         name##_at < (parent)->children[GPUVET_SCOPE_##scope].items +                           \
-                         part_count(parent, GPUVET_SCOPE_##scope) &&                            \
-         ((name) = *name##_at);                                                                 \
-         name##_at++)
+/* A loop over the children of a scope. A `break` in it acts as `continue`. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the name is being declared.
+#define FOR_EACH_PART(name, parent, scope)                                                        \
+    for (size_t name##_at = 0; name##_at < part_count(parent, GPUVET_SCOPE_##scope); name##_at++) \
+        for (const gpuvet_part *name = part_child(parent, GPUVET_SCOPE_##scope, name##_at); name; \
+             name = NULL)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* report.c */
 

@@ -35,9 +35,11 @@ static void judge_event(struct inspection *inspection, const gpuvet_part *event)
 
 void judge_xids(struct inspection *inspection, const gpuvet_part *node)
 {
-    if (part_reason(node, F_EVENT_COUNT) != GPUVET_PRESENT)
+    if (!part_has(node, F_EVENT_COUNT))
         not_checked(inspection,
-                    "the kernel log cannot be read from here; give it with --kernel-log");
+                    part_reason(node, F_EVENT_COUNT) == GPUVET_NO_PERMISSION
+                        ? "no permission to read the kernel log; run as root, or use --kernel-log"
+                        : "there is no kernel log; give one with --kernel-log");
     applies(inspection);
     FOR_EACH_PART(event, node, EVENT) {
         const gpuvet_part *device = device_of(node, event);

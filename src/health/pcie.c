@@ -90,26 +90,23 @@ static void compare(struct inspection *inspection, const gpuvet_part *subject, s
 
 static void judge_gpu_link(struct inspection *inspection, const gpuvet_part *gpu)
 {
-    if (!gpu_answers(gpu) || !can_judge(inspection, gpu, F_PCIE_WIDTH))
+    /* A GPU that is joined to its CPU chip to chip moves no data over its PCIe link. */
+    if (!gpu_answers(gpu) || part_is(gpu, F_C2C_MODE, true) ||
+        !can_judge(inspection, gpu, F_PCIE_WIDTH))
         return;
-    struct link now = {part_uint_or(gpu, F_PCIE_GEN, 0), part_uint_or(gpu, F_PCIE_WIDTH, 0)};
     const gpuvet_part *hop = hop_in(gpu, F_GPU_HOP);
     const gpuvet_part *port = hop && is_bare_metal(inspection->node) ? port_above(hop) : NULL;
+    uint64_t width = part_uint_or(gpu, F_PCIE_WIDTH, 0);
     uint64_t own_width = part_uint_or(gpu, F_PCIE_WIDTH_MAX, 0);
-    if (port) {
-        /* A GPU joined to its CPU chip to chip has a token PCIe link, as wide as NVML says. */
-        struct link best = best_between(hop, port);
-        best.width = own_width ? lesser(best.width, own_width) : best.width;
-        best.generation = lesser(best.generation, part_uint_or(gpu, F_PCIE_GEN_MAX, UINT64_MAX));
-        if (!part_is(gpu, F_C2C_MODE, true))
-            compare(inspection, gpu, now, best, is_busy(gpu));
-    } else if (now.width && 4 * now.width <= own_width && !part_is(gpu, F_C2C_MODE, true)) {
+    if (port)
+        compare(inspection, gpu, (struct link){part_uint_or(hop, F_HOP_GEN, 0), width},
+                best_between(hop, port), is_busy(gpu));
+    else if (width && 4 * width <= own_width)
         found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_RESEAT,
               "its link has %" PRIu64 " of %" PRIu64 " lanes, and the port above it is hidden",
-              now.width, own_width);
-    } else if (now.width < own_width && !part_is(gpu, F_C2C_MODE, true)) {
+              width, own_width);
+    else if (width < own_width)
         not_checked(inspection, "a GPU uses only some of its lanes, but the port above is hidden");
-    }
 }
 
 void judge_pcie_links(struct inspection *inspection, const gpuvet_part *node)

@@ -1,8 +1,6 @@
 /* Judges of heat and power. */
 #include "health/health.h"
 
-enum { CLOSE_DEGREES = 3 };
-
 static void judge_clock_event(struct inspection *inspection, const gpuvet_part *gpu,
                               enum field_id id, uint64_t bit, const char *what)
 {
@@ -32,25 +30,18 @@ void judge_slowdown(struct inspection *inspection, const gpuvet_part *gpu)
                           "hardware slowdown");
 }
 
-static int64_t degrees(const gpuvet_part *gpu, enum field_id id)
-{
-    return part_value(gpu, id)->sint;
-}
-
 void judge_margin(struct inspection *inspection, const gpuvet_part *gpu)
 {
     if (part_has(gpu, F_TEMP_MARGIN)) {
+        int64_t margin = part_value(gpu, F_TEMP_MARGIN)->sint;
         applies(inspection);
-        if (degrees(gpu, F_TEMP_MARGIN) <= 0)
+        if (margin <= 0)
             found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
-                  "the margin to its highest operating temperature is %" PRId64 " C",
-                  degrees(gpu, F_TEMP_MARGIN));
-    } else if (can_judge(inspection, gpu, F_TEMP_SLOWDOWN) &&
-               can_judge(inspection, gpu, F_TEMP_GPU) && degrees(gpu, F_TEMP_SLOWDOWN) > 0 &&
-               degrees(gpu, F_TEMP_GPU) >= degrees(gpu, F_TEMP_SLOWDOWN) - CLOSE_DEGREES) {
+                  "the margin to its highest operating temperature is %" PRId64 " C", margin);
+    } else if (can_judge(inspection, gpu, F_EVENT_SW_THERMAL) &&
+               part_is(gpu, F_EVENT_SW_THERMAL, true) && part_is(gpu, F_EVENT_IDLE, false)) {
         found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
-              "it is at %" PRId64 " C, and slows down at %" PRId64 " C", degrees(gpu, F_TEMP_GPU),
-              degrees(gpu, F_TEMP_SLOWDOWN));
+              "the driver holds its clocks down for heat");
     }
 }
 

@@ -176,12 +176,12 @@ bool can_judge(struct inspection *inspection, const gpuvet_part *part, enum fiel
         return reason == GPUVET_PRESENT;
     char text[REASON_SIZE];
     snprintf(text, sizeof text, "%s %s",
-             reason == GPUVET_NOT_COLLECTED   ? "the source lacks"
-             : reason == GPUVET_NO_PERMISSION ? "no permission to read"
-             : reason == GPUVET_TIMED_OUT     ? "no answer in time for"
-                                              : "an error in reading",
+             reason == GPUVET_NO_PERMISSION ? "no permission to read"
+             : reason == GPUVET_TIMED_OUT   ? "no answer in time for"
+                                            : "an error in reading",
              field_table[id].name);
-    not_checked(inspection, text);
+    not_checked(inspection,
+                reason == GPUVET_NOT_COLLECTED ? "the source lacks the readings" : text);
     return false;
 }
 

@@ -25,6 +25,7 @@ struct reader {
     /* The GPU that a probe's message of several lines began with, and how many lines may follow. */
     struct sighting probed;
     unsigned probe_lines_left;
+    bool may_be_empty; /* The kernel's own buffer; an empty file is a command that failed. */
     char buffer[BUFFER_SIZE + PADDING];
 };
 
@@ -345,6 +346,10 @@ static const char *why_not_text(const char *head)
         return "it is compressed; unpack it first";
     if (take(&head, "LPKSHHRH"))
         return "it is a binary journal; print it with 'journalctl -k --file'";
+    if (take(&head, "\x1b["))
+        return "it has colour codes; print it with 'dmesg --color=never'";
+    if (strchr(head, '\r') && !strchr(head, '\n') && strchr(head, '\r')[1])
+        return "its lines end in carriage returns alone; convert it with mac2unix";
     bool alternates = !head[0] == !head[2] && !head[1] == !head[3] && !head[0] != !head[1];
     if (alternates || take(&head, "\xff\xfe") || take(&head, "\xfe\xff"))
         return "it is UTF-16 text; convert it with 'iconv -f UTF-16 -t UTF-8'";
@@ -402,6 +407,8 @@ static const char *read_log(struct reader *reader, int descriptor, int *error_nu
         /* /dev/kmsg gives one record a read, and refuses a buffer that is too small for it. */
         if (added && BUFFER_SIZE - length >= MAX_LINE)
             continue;
+        if (is_start && length == 0 && !reader->may_be_empty)
+            return "it is empty; dmesg may have needed root";
         const char *problem = is_start ? why_not_text(reader->buffer) : NULL;
         if (problem)
             return problem;
@@ -414,10 +421,12 @@ static const char *read_log(struct reader *reader, int descriptor, int *error_nu
 }
 
 /* Leaves the node alone if it fails. */
-static const char *read_events(int descriptor, gpuvet_part *node, int *error_number)
+static const char *read_events(int descriptor, bool live, gpuvet_part *node, int *error_number)
 {
     struct reader *reader = calloc(1, sizeof *reader);
     *error_number = reader ? 0 : ENOMEM;
+    if (reader)
+        reader->may_be_empty = live;
     const char *problem = reader ? read_log(reader, descriptor, error_number) : NULL;
     if (!problem && !*error_number)
         tally_publish(&reader->tally, node);
@@ -440,7 +449,7 @@ void host_read_kernel_log(const char *root, gpuvet_part *node)
     if (file) {
         int descriptor = fileno(file);
         if (is_stand_in(descriptor) || fcntl(descriptor, F_SETFL, O_NONBLOCK) != 0 ||
-            read_events(descriptor, node, &error_number))
+            read_events(descriptor, true, node, &error_number))
             error_number = ENOTSUP;
         fclose(file);
     }
@@ -455,7 +464,7 @@ void host_read_kernel_log(const char *root, gpuvet_part *node)
 gpuvet_status gpuvet_snapshot_read_kernel_log(gpuvet_snapshot *snapshot, int descriptor)
 {
     int error_number;
-    const char *problem = read_events(descriptor, snapshot->node, &error_number);
+    const char *problem = read_events(descriptor, false, snapshot->node, &error_number);
     if (problem || (error_number && error_number != ENOMEM))
         return fail(GPUVET_ERROR_INPUT, "%s", problem ? problem : strerror(error_number));
     snapshot->request_serial = 0;

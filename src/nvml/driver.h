@@ -47,6 +47,7 @@ struct nvml_plan {
     unsigned reader_count;
     unsigned identity_count; /* So many of the first readers only say which GPU this is. */
     bool has_rates;
+    bool for_checks; /* Also read what the checks need of only some GPUs. */
 };
 
 void nvml_make_plan(struct nvml_plan *plan, const struct field_set *wanted);
@@ -67,7 +68,7 @@ void nvml_gpu_start_rates(struct nvml_gpu *gpu, const struct nvml_plan *plan);
 void nvml_gpu_identify(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part);
 void nvml_gpu_read(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part);
 
-/* Takes a new sample of one field of the plan, and of those that come with it. */
+/* Takes a new sample of one field, and of those that come with it. */
 void nvml_gpu_read_again(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part,
                          enum field_id id);
 

@@ -115,8 +115,5 @@ void nvml_gpu_read_again(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpu
                          enum field_id id)
 {
     const struct reading reading = {gpu, gpu->nvml, gpu->device, &plan->wanted, part};
-    for (unsigned i = plan->identity_count; i < plan->reader_count; i++) {
-        if (plan->readers[i]->first <= id && id <= plan->readers[i]->last)
-            run_reader(&reading, plan->readers[i]);
-    }
+    run_reader(&reading, reader_of(id));
 }

@@ -41,6 +41,9 @@ struct reader {
     bool fixed;
 };
 
+/* The field must have a reader of its own, and not be batched. */
+const struct reader *reader_of(enum field_id id);
+
 #define DEVICE_CALL(reading, name, ...) \
     NVML_CALL((reading)->nvml, name, (reading)->device, __VA_ARGS__)
 

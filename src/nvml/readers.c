@@ -310,3 +310,11 @@ void nvml_make_plan(struct nvml_plan *plan, const struct field_set *wanted)
     plan->has_rates = field_set_has_any(wanted, F_ACTIVITY_GRAPHICS, F_ACTIVITY_NVLINK_RX) ||
                       field_set_has_any(wanted, F_LINK_TX_RATE, F_LINK_RX_RATE);
 }
+
+const struct reader *reader_of(enum field_id id)
+{
+    const struct reader *reader = readers;
+    while (id < reader->first || id > reader->last)
+        reader++;
+    return reader;
+}

@@ -6,7 +6,7 @@
 #include "model/clock.h"
 #include "model/error.h"
 #include "model/snapshot.h"
-#include "read/lasting.h"
+#include "read/follow_up.h"
 #include "read/request.h"
 #include "read/worker.h"
 
@@ -72,7 +72,7 @@ static bool read_from_driver(struct job *job)
     if (plan->has_rates)
         nvml_gpu_start_rates(gpu, plan);
     nvml_gpu_read(gpu, plan, job->part);
-    read_lasting_states(job);
+    follow_up(job);
     return true;
 }
 

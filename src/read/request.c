@@ -74,6 +74,7 @@ void gpuvet_request_add_topology(gpuvet_request *request)
 
 void gpuvet_request_add_checks(gpuvet_request *request, const gpuvet_policy *policy)
 {
+    /* Most readings are a millisecond's round trip to the firmware, so none is here to spare. */
     static const enum field_id always[][2] = {
         {F_HOST_NAME, F_HOST_NAME},
         {F_HOST_UPTIME, F_HOST_UPTIME},
@@ -81,14 +82,11 @@ void gpuvet_request_add_checks(gpuvet_request *request, const gpuvet_policy *pol
         {F_REACHABLE, F_UUID},
         {F_GPU_HOP, F_GPU_HOP},
         {F_GPU_RDMA, F_GPU_RDMA},
-        {F_TEMP_GPU, F_TEMP_GPU},
+
         {F_TEMP_MARGIN, F_TEMP_MARGIN},
-        {F_TEMP_SLOWDOWN, F_TEMP_SLOWDOWN},
-        {F_POWER_ENFORCED, F_POWER_ENFORCED},
-        {F_PSTATE, F_PSTATE},
+
         {F_EVENTS_ACTIVE, F_SLOWDOWN_LASTING},
-        {F_PCIE_GEN, F_PCIE_GEN},
-        {F_PCIE_GEN_MAX, F_PCIE_GEN_MAX},
+
         {F_PCIE_WIDTH, F_PCIE_WIDTH_MAX},
         {F_ECC_CORRECTED_TOTAL, F_ECC_CORRECTED_TOTAL},
         {F_ECC_UNCORRECTED_TOTAL, F_ECC_UNCORRECTED_TOTAL},
@@ -111,6 +109,7 @@ void gpuvet_request_add_checks(gpuvet_request *request, const gpuvet_policy *pol
         {F_PORT_DOWNED, F_PORT_DOWNED},
     };
     static const enum field_id imex[][2] = {{F_IMEX_CHANNEL, F_IMEX_RUNNING}};
+    request->plan.for_checks = true;
     add_ranges(request, always, COUNT_OF(always));
     if (policy && policy->baseline)
         add_ranges(request, counters, COUNT_OF(counters));

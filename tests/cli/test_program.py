@@ -105,7 +105,7 @@ def test_the_overview(gpuvet):
     machine.gpus[2] |= {"Name": "Another"}
     machine.gpus[3]["Handle"] = {"error": 15}
     machine.add_process(1, 4242, 40 * 2**30)
-    assert gpuvet(machine).lines[:14] == [
+    assert gpuvet(machine).lines[:-1] == [
         "Node    node7, driver 580.178.04, CUDA 13.0",
         "GPUs    GPU 0-1: NVIDIA A100 80GB PCIe",
         "        GPU 2: Another",
@@ -119,6 +119,9 @@ def test_the_overview(gpuvet):
         "",
         "GPU   PID  User     Type     Memory  Command",
         "  1  4242  trainer  C     40960 MiB  python3 train.py",
+        "",
+        "fail    GPU 3: A GPU has fallen off the bus",
+        "fail    GPU 1: The power brake is on",
     ]
 
 

@@ -1,5 +1,5 @@
-/* Sampling again the states that can pass by themselves. A GPU with none pays nothing. */
-#include "read/lasting.h"
+/* Readings that depend on what a GPU has just said, so that a healthy one pays nothing. */
+#include "read/follow_up.h"
 
 #include "model/choices.h"
 #include "model/clock.h"
@@ -30,7 +30,7 @@ static void store(const struct job *job, enum field_id id, enum field_id source,
                         part_value(job->part, source)->driver_code);
 }
 
-void read_lasting_states(struct job *job)
+static void read_lasting_states(struct job *job)
 {
     const struct field_set *wanted = &job->plan->wanted;
     uint64_t slowdowns = field_set_has(wanted, F_SLOWDOWN_LASTING) ? slowdowns_of(job->part) : 0;
@@ -48,4 +48,22 @@ void read_lasting_states(struct job *job)
     }
     store(job, F_SLOWDOWN_LASTING, F_EVENTS_ACTIVE, slowdowns);
     store(job, F_RECOVERY_LASTING, F_FABRIC_ROUTE_RECOVERY, recovering);
+}
+
+static void read_if_unplanned(struct job *job, enum field_id id)
+{
+    if (!field_set_has(&job->plan->wanted, id))
+        nvml_gpu_read_again(job->device->gpu, job->plan, job->part, id);
+}
+
+void follow_up(struct job *job)
+{
+    read_lasting_states(job);
+    if (!job->plan->for_checks)
+        return;
+    /* PCIe speed is judged only under load, and a power limit only against siblings. */
+    if (part_is(job->part, F_EVENT_IDLE, false))
+        read_if_unplanned(job, F_PSTATE);
+    if (nvml_gpu_count(job->session->nvml) > 1)
+        read_if_unplanned(job, F_POWER_ENFORCED);
 }
