@@ -6,7 +6,7 @@ import time
 import pytest
 
 import machines
-from machines import services
+from machines import captures, services
 
 pytest_plugins = ["checking"]
 
@@ -288,3 +288,18 @@ def test_no_real_healthy_machine_raises_an_alarm(gpuvet, corpus):
 def test_a_ticket_with_faults(gpuvet, corpus):
     report = gpuvet("check --json --from", corpus / "smi-xml/MOCK-gb200-lost.xml", status=1).json
     assert [row["check"] for row in report["findings"]] == ["gpu.lost", "memory.remap"]
+
+
+@pytest.mark.parametrize("name", machines.ALL)
+def test_no_plain_simulated_machine_raises_an_alarm(check, name):
+    assert check(machines.ALL[name]()).passed
+
+
+def test_no_real_pci_tree_fails(check, corpus):
+    trees = [captures.from_hwloc(path) for path in corpus.glob("hwloc/aws-*.xml")]
+    trees += [
+        captures.from_hwloc(corpus / "hwloc/nvidiaDGX2.xml"),
+        captures.from_lspci(corpus / "sysfs/lspci-vvv-hgx-h100-8gpu.txt"),
+    ]
+    for tree in trees:
+        assert check(tree).passed
