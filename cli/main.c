@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli.h"
+#include "check/check.h"
 
 static const struct command *const commands[] = {
     &overview_command, &check_command, &list_command,     &query_command,
@@ -84,7 +84,7 @@ static int run(int argc, char **argv)
     if (status == EXIT_DONE)
         status = choose_command(&options, &command);
     if (status != EXIT_DONE || !command)
-        return status;
+        return status == EXIT_USAGE ? status_for_bad_usage(argv) : status;
 
     if (options.given & OPTION(HELP))
         print_help(command);
@@ -94,8 +94,8 @@ static int run(int argc, char **argv)
         status =
             refuse_word(&options, "unexpected argument", options.arguments[command->max_arguments]);
     else if ((status = options_check(&options, command)) == EXIT_DONE)
-        status = command->run(&options);
-    return status;
+        return command->run(&options);
+    return status == EXIT_USAGE ? status_for_bad_usage(argv) : status;
 }
 
 int main(int argc, char **argv)

@@ -177,16 +177,36 @@ static int judge(const struct options *options, const gpuvet_policy *policy,
     return status;
 }
 
+static const struct consumer *consumer_named(const char *name)
+{
+    for (size_t i = 0; name && i < COUNT_OF(consumers); i++) {
+        if (strcasecmp(name, consumers[i].name) == 0)
+            return &consumers[i];
+    }
+    return name ? NULL : consumers;
+}
+
+int status_for_bad_usage(char **argv)
+{
+    for (; *argv; argv++) {
+        const char *equals = strchr(*argv, '=');
+        const struct consumer *consumer = option_named(*argv) == OPTION_EXIT_CODES
+                                              ? consumer_named(equals ? equals + 1 : argv[1])
+                                              : NULL;
+        if (consumer)
+            return give_up(consumer, EXIT_USAGE);
+    }
+    return EXIT_USAGE;
+}
+
 static int run(struct options *options)
 {
     if (options->given & (OPTION(LIST) | OPTION(EXPLAIN)))
         return describe_rules(options);
-    const struct consumer *consumer = consumers;
     const char *name = options->text[OPTION_EXIT_CODES];
-    while (name && strcasecmp(name, consumer->name) != 0) {
-        if (++consumer == consumers + COUNT_OF(consumers))
-            return complain(EXIT_USAGE, "--exit-codes takes nagios, npd or slurm, not '%s'", name);
-    }
+    const struct consumer *consumer = consumer_named(name);
+    if (!consumer)
+        return complain(EXIT_USAGE, "--exit-codes takes nagios, npd or slurm, not '%s'", name);
     gpuvet_policy *policy = NULL;
     gpuvet_snapshot *baseline = NULL;
     int status = report(gpuvet_policy_new(&policy));

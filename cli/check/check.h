@@ -10,6 +10,9 @@ struct judgement {
     gpuvet_verdict verdict; /* The report's, or a graver one under --strict. */
 };
 
+/* Looks for --exit-codes in a command line that could not be parsed. */
+int status_for_bad_usage(char **argv);
+
 size_t count_not_checked(const gpuvet_report *report);
 
 /* Every finding, what was not checked, and the summary. */

@@ -73,9 +73,11 @@ def test_exit_codes(gpuvet, install, build, nagios, npd, slurm):
 
 
 @pytest.mark.parametrize(("style", "status"), [("nagios", 3), ("npd", 2), ("slurm", 0)])
-def test_a_missing_file_is_no_fault_to_a_monitor(gpuvet, tmp_path, style, status):
+def test_bad_usage_is_no_fault_to_a_monitor(gpuvet, tmp_path, style, status):
     result = gpuvet("check --demo --exit-codes", style, "--config", tmp_path / "no", status=status)
     assert "No such file" in result.err
+    assert "--typo" in gpuvet("check --typo --exit-codes", style, status=status).err
+    assert "--loop" in gpuvet(f"check --loop 1 --exit-codes={style}", status=status).err
 
 
 def test_strict_fails_on_warnings_and_on_what_was_not_checked(check):
