@@ -51,10 +51,9 @@ const gpuvet_part *hop_in(const gpuvet_part *part, enum field_id id)
 
 const char *label_of(const gpuvet_part *part, enum field_id id)
 {
-    const struct choice *choice = field_table[id].choices;
-    while (choice->name && !part_is(part, id, choice->value))
-        choice++;
-    return choice->name ? choice->label : "an unknown value";
+    const char *label =
+        gpuvet_field_choice_label(&field_table[id], part_uint_or(part, id, UINT64_MAX));
+    return label ? label : "an unknown value";
 }
 
 bool gpu_answers(const gpuvet_part *gpu)
@@ -72,6 +71,12 @@ bool is_compute_port(const gpuvet_part *port)
     return part_is(port, F_PORT_ROLE, ROLE_COMPUTE) && !part_is(port, F_PORT_KIND, PORT_ETHERNET);
 }
 
+uint64_t gigabits_of(const gpuvet_part *port)
+{
+    enum { BYTES_IN_A_GIGABIT = 1000 * 1000 * 1000 / 8 };
+    return part_uint_or(port, F_PORT_RATE, 0) / BYTES_IN_A_GIGABIT;
+}
+
 bool has_switch_link(const gpuvet_part *gpu)
 {
     FOR_EACH_PART(link, gpu, NVLINK) {
@@ -84,6 +89,11 @@ bool has_switch_link(const gpuvet_part *gpu)
 bool is_selection(const gpuvet_part *node)
 {
     return part_count(node, GPUVET_SCOPE_GPU) < part_uint_or(node, F_GPU_COUNT, 0);
+}
+
+bool is_outside_selection(const gpuvet_part *node, const gpuvet_part *part)
+{
+    return is_selection(node) && device_of(node, part) == part;
 }
 
 const gpuvet_part *in_baseline(const struct inspection *inspection, const gpuvet_part *part)

@@ -67,6 +67,11 @@ struct gpuvet_policy {
              name = NULL)
 // NOLINTEND(bugprone-macro-parentheses)
 
+static inline uint64_t lesser(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
 /* report.c */
 
 /* Records a finding on a GPU, hop, port, card or event, or on the node as a whole. */
@@ -113,8 +118,14 @@ bool same_model(const gpuvet_part *gpu, const gpuvet_part *other);
 bool is_compute_port(const gpuvet_part *port);
 bool has_switch_link(const gpuvet_part *gpu);
 
+/* A port's rate in whole Gb/s; 0 if unknown. */
+uint64_t gigabits_of(const gpuvet_part *port);
+
 /* Whether the snapshot holds fewer GPUs than the driver lists, as with --gpu. */
 bool is_selection(const gpuvet_part *node);
+
+/* Whether a card or event is of a GPU that such a selection left out. */
+bool is_outside_selection(const gpuvet_part *node, const gpuvet_part *part);
 
 /* The same GPU, link, hop or port in the baseline, or NULL. */
 const gpuvet_part *in_baseline(const struct inspection *inspection, const gpuvet_part *part);

@@ -45,7 +45,7 @@ void judge_xids(struct inspection *inspection, const gpuvet_part *node)
         const gpuvet_part *device = device_of(node, event);
         uint64_t code = part_uint_or(event, F_EVENT_CODE, 0);
         if (part_is(event, F_EVENT_KIND, EVENT_XID) && code != XID_OFF_THE_BUS &&
-            !(device == event && is_selection(node)) && !memory_has_recovered(device, code))
+            !is_outside_selection(node, event) && !memory_has_recovered(device, code))
             judge_event(inspection, event);
     }
 }

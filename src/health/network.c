@@ -4,12 +4,7 @@
 
 #include "health/health.h"
 
-enum { FLAPS_TO_WARN = 3, FLAPS_TO_FAIL = 11, BYTES_IN_A_GIGABIT = 1000 * 1000 * 1000 / 8 };
-
-static uint64_t gigabits_of(const gpuvet_part *port)
-{
-    return part_uint_or(port, F_PORT_RATE, 0) / BYTES_IN_A_GIGABIT;
-}
+enum { FLAPS_TO_WARN = 3, FLAPS_TO_FAIL = 11 };
 
 /* How many rails the node should have at most. */
 static uint64_t rails_due(const struct inspection *inspection)

@@ -12,11 +12,6 @@ struct link {
     uint64_t width;
 };
 
-static uint64_t lesser(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 static bool is_bare_metal(const gpuvet_part *node)
 {
     return part_is(node, F_WIRING_SOURCE, WIRING_SYSFS) && part_is(node, F_WIRING_VIRTUAL, false);

@@ -134,11 +134,6 @@ gpuvet_status gpuvet_policy_load(gpuvet_policy *policy, const char *text, size_t
     return GPUVET_OK;
 }
 
-static uint64_t least(uint64_t so_far, uint64_t number)
-{
-    return number < so_far ? number : so_far;
-}
-
 gpuvet_status gpuvet_policy_expect_like(gpuvet_policy *policy, const gpuvet_snapshot *good)
 {
     const gpuvet_part *node = good->node;
@@ -147,16 +142,16 @@ gpuvet_status gpuvet_policy_expect_like(gpuvet_policy *policy, const gpuvet_snap
     policy->gpus = part_uint_or(node, F_GPU_COUNT, part_count(node, GPUVET_SCOPE_GPU));
     policy->links = UINT64_MAX;
     FOR_EACH_PART(gpu, node, GPU)
-        policy->links = least(policy->links, part_uint_or(gpu, F_NVLINK_UP, 0));
+        policy->links = lesser(policy->links, part_uint_or(gpu, F_NVLINK_UP, 0));
 
     policy->nics = 0;
     uint64_t slowest = UINT64_MAX;
     FOR_EACH_PART(port, node, PORT) {
         policy->nics += is_compute_port(port);
         if (is_compute_port(port))
-            slowest = least(slowest, part_uint_or(port, F_PORT_RATE, 0));
+            slowest = lesser(slowest, gigabits_of(port));
     }
-    policy->gigabits = policy->nics ? slowest / (1000 * 1000 * 1000 / 8) : 0;
+    policy->gigabits = policy->nics ? slowest : 0;
     policy->imex = part_is(node, F_IMEX_RUNNING, true) && part_is(node, F_IMEX_CHANNEL, true);
     const char *driver = part_text(node, F_DRIVER_VERSION);
     snprintf(policy->driver, sizeof policy->driver, "%s", driver ? driver : "");

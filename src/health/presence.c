@@ -75,11 +75,6 @@ static bool any_reading(const gpuvet_part *gpu, gpuvet_reason reason, unsigned c
     return false;
 }
 
-static bool is_outside_selection(const gpuvet_part *node, const gpuvet_part *part)
-{
-    return is_selection(node) && device_of(node, part) == part;
-}
-
 void judge_lost(struct inspection *inspection, const gpuvet_part *node)
 {
     FOR_EACH_PART(gpu, node, GPU) {
