@@ -16,6 +16,10 @@ json_c = dependency('json-c', version: '>=0.14')
 expat = dependency('expat')
 linked_libraries = [dependency('json-c', static: portable), dependency('expat', static: portable)]
 threads = dependency('threads')
+program_libraries = [threads]
+foreach name : ['libevent_extra', 'libevent_core', 'zlib']
+  program_libraries += dependency(name, static: portable)
+endforeach
 dl = compiler.find_library('dl', required: false)
 public_include = include_directories('include')
 
@@ -27,6 +31,7 @@ subdir('cli')
 program = executable('gpuvet', cli_sources,
   include_directories: [public_include, include_directories('cli')],
   link_with: linked_gpuvet,
+  dependencies: program_libraries,
   install: true)
 
 install_headers('include/gpuvet.h')

@@ -23,7 +23,7 @@
 
 #include "source.h"
 
-enum { CHILD_SOCKET = 3, TICKS_A_SECOND = 4 };
+enum { TICKS_A_SECOND = 4 };
 
 /* Seconds that a killed child gets to end. One that needs more is stuck in the kernel. */
 static const double KILL_PATIENCE = 0.05;
@@ -50,6 +50,40 @@ static void keep_only_the_socket(int socket)
         close(descriptor);
 }
 
+pid_t child_fork(int *socket)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
+        return -1;
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        signal(SIGINT, SIG_IGN);
+        keep_only_the_socket(sockets[1]);
+        mallopt(M_ARENA_MAX, 1); /* Setting up an arena for a worker costs more than sharing one. */
+        return 0;
+    }
+    close(sockets[1]);
+    if (child < 0)
+        close(sockets[0]);
+    *socket = sockets[0];
+    return child;
+}
+
+bool child_send(const void *header, size_t header_size, const char *text, size_t text_size)
+{
+    struct iovec pieces[] = {{(void *)header, header_size}, {(void *)text, text_size}};
+    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = COUNT_OF(pieces)};
+    ssize_t sent = sendmsg(CHILD_SOCKET, &message, MSG_NOSIGNAL);
+    /* A stop and continue can cut the call short. */
+    while (sent >= (ssize_t)header_size && (size_t)sent < header_size + text_size) {
+        size_t done = (size_t)sent - header_size;
+        ssize_t more = send(CHILD_SOCKET, text + done, text_size - done, MSG_NOSIGNAL);
+        sent = more < 0 ? more : sent + more;
+    }
+    return sent > 0;
+}
+
 static bool send_reply(const struct source *source, gpuvet_status status)
 {
     struct reply reply = {.outcome.status = status};
@@ -58,36 +92,24 @@ static bool send_reply(const struct source *source, gpuvet_status status)
         reply.outcome.status = GPUVET_ERROR_NO_MEMORY;
     reply.json_size = json ? strlen(json) : 0;
     snprintf(reply.outcome.message, sizeof reply.outcome.message, "%s", gpuvet_last_error());
-    struct iovec pieces[] = {{&reply, sizeof reply}, {json, reply.json_size}};
-    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = COUNT_OF(pieces)};
-    ssize_t sent = sendmsg(CHILD_SOCKET, &message, MSG_NOSIGNAL);
-    /* A stop and continue can cut the call short. */
-    while (sent >= (ssize_t)sizeof reply && (size_t)sent < sizeof reply + reply.json_size) {
-        size_t done = (size_t)sent - sizeof reply;
-        ssize_t more = send(CHILD_SOCKET, json + done, reply.json_size - done, MSG_NOSIGNAL);
-        sent = more < 0 ? more : sent + more;
-    }
+    bool sent = child_send(&reply, sizeof reply, json, reply.json_size);
     gpuvet_text_free(json);
-    return sent > 0;
+    return sent;
 }
 
-static _Noreturn void serve(struct source *source, int socket)
+static _Noreturn void serve(struct source *source)
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    signal(SIGINT, SIG_IGN);
-    keep_only_the_socket(socket);
-    mallopt(M_ARENA_MAX, 1); /* Setting up an arena for a worker costs more than sharing one. */
-
     const struct options *options = source->options;
-    gpuvet_context *context;
     gpuvet_status status = gpuvet_context_new(options->text[OPTION_SYSROOT],
-                                              options->text[OPTION_NVML_LIBRARY], &context);
-    if (status == GPUVET_OK)
-        status = select_and_read(source, context);
+                                              options->text[OPTION_NVML_LIBRARY], &source->context);
+    if (status == GPUVET_OK && source->awaits_host_side)
+        status = gpuvet_read_host_side(source->context, source->request, source->snapshot);
+    else if (status == GPUVET_OK)
+        status = select_and_read(source, gpuvet_read);
     char more;
-    while (send_reply(source, status) && context && !source->once &&
+    while (send_reply(source, status) && source->context && !source->once &&
            TEMP_FAILURE_RETRY(read(CHILD_SOCKET, &more, 1)) == 1)
-        status = gpuvet_read(context, source->request, source->snapshot);
+        status = gpuvet_read(source->context, source->request, source->snapshot);
     /* The kernel frees what we hold of the driver 1.5 ms sooner than NVML's shutdown would. */
     _exit(0);
 }
@@ -103,23 +125,14 @@ static void stay_on_this_cpu(void)
 
 static bool start(struct source *source)
 {
-    if (source->brief)
+    if (source->brief || source->awaits_host_side)
         stay_on_this_cpu();
-    int sockets[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
-        return false;
     signal(SIGCHLD, SIG_DFL); /* If it were ignored, we could not wait for the child. */
-    pid_t child = fork();
+    pid_t child = child_fork(&source->socket);
     if (child == 0)
-        serve(source, sockets[1]);
-    close(sockets[1]);
-    if (child < 0) {
-        close(sockets[0]);
-        return false;
-    }
-    source->child = child;
-    source->socket = sockets[0];
-    return true;
+        serve(source);
+    source->child = child > 0 ? child : 0;
+    return child > 0;
 }
 
 /*
@@ -206,17 +219,21 @@ static bool wait_for_end(pid_t child, double seconds)
     return gone != 0;
 }
 
+void child_kill(pid_t child)
+{
+    kill(child, SIGKILL);
+    wait_for_end(child, KILL_PATIENCE);
+}
+
 void child_end(struct source *source)
 {
     if (!source->child)
         return;
-    fflush(
-        stdout); /* The driver takes a moment to let go, and the reader need not wait for that. */
+    /* The driver takes a moment to let go, and the reader need not wait for that. */
+    fflush(stdout);
     close(source->socket);
     if (source->child_is_stuck ||
-        !wait_for_end(source->child, source->options->number[OPTION_TIMEOUT])) {
-        kill(source->child, SIGKILL);
-        wait_for_end(source->child, KILL_PATIENCE);
-    }
+        !wait_for_end(source->child, source->options->number[OPTION_TIMEOUT]))
+        child_kill(source->child);
     source->child = 0;
 }

@@ -23,6 +23,11 @@ enum option_id {
     OPTION_RATES,
     OPTION_C2C,
     OPTION_ANONYMIZE,
+    OPTION_LISTEN,
+    OPTION_TEXTFILE,
+    OPTION_INTERVAL,
+    OPTION_WINDOW,
+    OPTION_DCGM,
     OPTION_STRICT,
     OPTION_EXIT_CODES,
     OPTION_WAIT,
@@ -49,6 +54,7 @@ enum option_id {
     OPTION_KERNEL_LOG,
     OPTION_TIMEOUT,
     OPTION_START_TIMEOUT,
+    OPTION_DIRECT,
     OPTION_SYSROOT,
     OPTION_NVML_LIBRARY,
     OPTION_HELP,
@@ -60,9 +66,10 @@ typedef uint64_t option_set;
 #define OPTION(name) ((option_set)1 << OPTION_##name)
 #define FORMAT_OPTIONS (OPTION(FORMAT) | OPTION(JSON) | OPTION(NO_HEADER))
 #define CHECK_OPTIONS (2 * OPTION(EXPLAIN) - OPTION(STRICT)) /* All between the two. */
+#define POLICY_OPTIONS (2 * OPTION(FAIL) - OPTION(LIKE))
 #define LIVE_OPTIONS \
     (OPTION(TIMEOUT) | OPTION(START_TIMEOUT) | OPTION(SYSROOT) | OPTION(NVML_LIBRARY))
-#define SOURCE_OPTIONS (OPTION(GPU) | OPTION(FROM) | OPTION(DEMO) | LIVE_OPTIONS)
+#define SOURCE_OPTIONS (OPTION(GPU) | OPTION(FROM) | OPTION(DEMO) | OPTION(DIRECT) | LIVE_OPTIONS)
 
 struct options {
     option_set given;
@@ -87,7 +94,7 @@ struct command {
 
 extern const struct command overview_command, list_command, query_command, fields_command,
     ps_command, nvlink_command, fabric_command, smi_command, snapshot_command, topo_command,
-    check_command;
+    check_command, serve_command;
 
 /* options.c */
 
@@ -121,6 +128,9 @@ int exit_status_for(gpuvet_status status);
 /* Prints the library's message if the call failed, and returns the exit status for it. */
 int report(gpuvet_status status);
 
+/* The same for a call that read this file. */
+int report_on_file(gpuvet_status status, const char *path);
+
 /* Ends the program if an allocation failed. */
 void *must(void *pointer);
 
@@ -140,10 +150,16 @@ bool value_is(const gpuvet_part *part, const char *name, const char *choice);
 /* Reads a file, or standard input for "-", but no more than `limit` + 1 bytes. Caller frees. */
 int read_file(const char *path, size_t limit, char **data, size_t *size);
 
+/* Loads a saved node. The caller frees the snapshot, whatever this returns. */
+int load_snapshot(const char *path, gpuvet_snapshot **snapshot);
+
 /*
  * Writes the text and a newline, so that a reader sees the old file or the new, never a part.
  * NULL or "-" is standard output.
  */
 int write_text(const char *path, const char *text);
+
+/* The same for a path, without a message. Returns 0 or an errno. */
+int write_file(const char *path, const char *text);
 
 #endif

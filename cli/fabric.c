@@ -81,8 +81,9 @@ bool describe_fabric(const gpuvet_part *gpu, struct cell *cell)
     return true;
 }
 
-static int show(const struct options *options, const gpuvet_part *node)
+static int show(const struct source *source, const gpuvet_part *node)
 {
+    const struct options *options = source->options;
     struct part_rows gpus = collect_parts(node, GPUVET_SCOPE_GPU);
     bool any_fabric = false;
     for (size_t i = 0; i < gpus.count; i++)

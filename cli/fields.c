@@ -3,13 +3,14 @@
 #include <string.h>
 
 #include "render/render.h"
+#include "serve/metrics.h"
 
-enum { NAME, ALIAS, SCOPE, TYPE, UNIT, SLOW, SHAREABLE, HELP };
+enum { NAME, ALIAS, SCOPE, TYPE, UNIT, SLOW, SHAREABLE, HELP, METRIC };
 
 static const struct column columns[] = {
     [NAME] = {"name", "Field"},  [ALIAS] = {"alias"},          [SCOPE] = {"scope", "Scope"},
     [TYPE] = {"type"},           [UNIT] = {"unit", "Unit"},    [SLOW] = {"slow"},
-    [SHAREABLE] = {"shareable"}, [HELP] = {"help", "Meaning"},
+    [SHAREABLE] = {"shareable"}, [HELP] = {"help", "Meaning"}, [METRIC] = {"metric"},
 };
 
 static void fill(const void *data, size_t row, size_t column, struct cell *cell)
@@ -17,6 +18,7 @@ static void fill(const void *data, size_t row, size_t column, struct cell *cell)
     const gpuvet_field *field = ((const gpuvet_field *const *)data)[row];
     const char *alias = gpuvet_field_alias(field);
     const char *const texts[] = {
+        [METRIC] = column == METRIC && metric_name(field, cell->buffer) ? cell->buffer : "",
         [NAME] = gpuvet_field_name(field),
         [ALIAS] = alias ? alias : "",
         [SCOPE] = gpuvet_scope_name(gpuvet_field_scope(field)),

@@ -31,6 +31,20 @@ int read_file(const char *path, size_t limit, char **data, size_t *size)
     return complain(EXIT_USAGE, "cannot read %s: %s", path, strerror(error));
 }
 
+int load_snapshot(const char *path, gpuvet_snapshot **snapshot)
+{
+    char *data = NULL;
+    size_t size = 0;
+    int status = report(gpuvet_snapshot_new(snapshot));
+    if (status == EXIT_DONE)
+        status = read_file(path, GPUVET_MAX_INPUT_SIZE, &data, &size);
+    if (status != EXIT_DONE)
+        return status;
+    status = report_on_file(gpuvet_snapshot_load(*snapshot, data, size), path);
+    free(data);
+    return status;
+}
+
 /* These return 0 or an errno. */
 
 static int write_and_close(FILE *file, const char *text, bool durably)
@@ -59,12 +73,8 @@ static int replace_file(const char *path, const char *text, mode_t mode)
     return error;
 }
 
-int write_text(const char *path, const char *text)
+int write_file(const char *path, const char *text)
 {
-    if (!path || strcmp(path, "-") == 0) {
-        puts(text);
-        return EXIT_DONE;
-    }
     mode_t mask = umask(0);
     umask(mask);
     struct stat old;
@@ -76,5 +86,15 @@ int write_text(const char *path, const char *text)
         error = replace_file(target, text, old.st_mode & 0777);
     else /* A device or a pipe must not be replaced by a file. */
         error = write_and_close(fopen(path, "we"), text, false);
+    return error;
+}
+
+int write_text(const char *path, const char *text)
+{
+    if (!path || strcmp(path, "-") == 0) {
+        puts(text);
+        return EXIT_DONE;
+    }
+    int error = write_file(path, text);
     return error ? complain(EXIT_USAGE, "cannot write %s: %s", path, strerror(error)) : EXIT_DONE;
 }

@@ -31,8 +31,9 @@ static const struct part_column mig_columns[] = {
     {{NULL, "UUID"}, "mig.uuid"},
 };
 
-static int show(const struct options *options, const gpuvet_part *node)
+static int show(const struct source *source, const gpuvet_part *node)
 {
+    const struct options *options = source->options;
     struct table style = table_style(options, node);
     struct part_rows gpus = collect_parts(node, GPUVET_SCOPE_GPU);
     struct part_rows instances = collect_parts(node, GPUVET_SCOPE_MIG);

@@ -30,7 +30,7 @@ bool loop_continues(struct loop *loop)
 {
     if (loop->passes++ == 0) {
         struct sigaction action = {.sa_handler = stop, .sa_flags = SA_RESTART};
-        if (loop->interval > 0) {
+        if (loop->interval > 0 && !loop->keeps_signals) {
             sigaction(SIGINT, &action, NULL);
             sigaction(SIGTERM, &action, NULL);
         }
@@ -39,8 +39,7 @@ bool loop_continues(struct loop *loop)
     if (loop->interval == 0 || (loop->count > 0 && loop->passes > loop->count) ||
         fflush(stdout) != 0)
         return false;
-    /* The pace is set after the first pass, which starts the driver. Missed beats are not made up.
-     */
+    /* The pace is set after the first pass, which starts the driver. Missed beats are lost. */
     double now = monotonic_seconds();
     loop->next = (loop->passes == 2 ? now : loop->next) + loop->interval;
     if (loop->next < now)

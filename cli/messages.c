@@ -39,6 +39,12 @@ int report(gpuvet_status status)
                                : complain(exit_status_for(status), "%s", gpuvet_last_error());
 }
 
+int report_on_file(gpuvet_status status, const char *path)
+{
+    return status == GPUVET_OK ? EXIT_DONE
+                               : complain(EXIT_USAGE, "%s: %s", path, gpuvet_last_error());
+}
+
 void *must(void *pointer)
 {
     if (!pointer)

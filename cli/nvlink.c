@@ -131,8 +131,9 @@ static int keep_link(const gpuvet_part *node, gpuvet_scope scope, size_t index,
     return EXIT_DONE;
 }
 
-static int show(const struct options *options, const gpuvet_part *node)
+static int show(const struct source *source, const gpuvet_part *node)
 {
+    const struct options *options = source->options;
     gpuvet_scope scope = options->given & OPTION(C2C) ? GPUVET_SCOPE_C2C : GPUVET_SCOPE_NVLINK;
     struct part_rows links = collect_parts(node, scope);
     if (options->given & OPTION(LINK) &&

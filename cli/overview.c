@@ -256,6 +256,7 @@ static void print_processes(const gpuvet_part *node, struct part_rows gpus, size
         print_no_processes(node);
     if (count > processes.count)
         printf("These are the largest of %zu processes; 'gpuvet ps' lists them all.\n", count);
+    print_holders(node, width);
     print_notes("Note", gpus, describe_unlisted, width);
     free(processes.parts);
 }
@@ -265,8 +266,21 @@ static size_t view_width(void)
     return terminal_width() > NOTE_INDENT ? terminal_width() : DEFAULT_WIDTH;
 }
 
-static int show(const struct options *options, const gpuvet_part *node)
+static int show_verdict(const gpuvet_snapshot *snapshot)
 {
+    gpuvet_report *result;
+    int status = report(gpuvet_check(snapshot, NULL, &result));
+    if (status == EXIT_DONE) {
+        putchar('\n');
+        print_verdict(gpuvet_snapshot_node(snapshot), result, view_width());
+    }
+    gpuvet_report_free(result);
+    return status;
+}
+
+static int show(const struct source *source, const gpuvet_part *node)
+{
+    const struct options *options = source->options;
     struct part_rows gpus = collect_parts(node, GPUVET_SCOPE_GPU);
     if (options->format != FORMAT_TABLE) {
         render_parts(table_style(options, node), options->format, data_columns,
@@ -292,36 +306,16 @@ static int show(const struct options *options, const gpuvet_part *node)
     print_processes(node, gpus, width);
     free(instances.parts);
     free(gpus.parts);
-    return EXIT_DONE;
-}
-
-static int show_verdict(const gpuvet_snapshot *snapshot)
-{
-    gpuvet_report *result;
-    int status = report(gpuvet_check(snapshot, NULL, &result));
-    if (status == EXIT_DONE) {
-        putchar('\n');
-        print_verdict(gpuvet_snapshot_node(snapshot), result, view_width());
-    }
-    gpuvet_report_free(result);
-    return status;
+    return show_verdict(source->snapshot);
 }
 
 static int run(struct options *options)
 {
     struct source source;
-    const gpuvet_part *node = NULL;
-    bool for_people = options->format == FORMAT_TABLE;
     int status = source_open(&source, options, FIELDS);
-    if (status == EXIT_DONE && for_people)
+    if (status == EXIT_DONE && options->format == FORMAT_TABLE)
         gpuvet_request_add_checks(source.request, NULL);
-    if (status == EXIT_DONE)
-        status = source_read(&source, &node);
-    int shown = node ? show(options, node) : EXIT_DONE;
-    if (node && for_people && shown == EXIT_DONE)
-        shown = show_verdict(source.snapshot);
-    source_close(&source);
-    return shown != EXIT_DONE ? shown : status;
+    return source_show_and_close(&source, status, show);
 }
 
 const struct command overview_command = {

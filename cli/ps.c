@@ -25,6 +25,61 @@ static void fill_command(const gpuvet_part *process, struct cell *cell)
     }
 }
 
+/* A process that cannot be seen says so once, in place of its command. */
+static void fill_job(const gpuvet_part *process, struct cell *cell)
+{
+    if (!has_value(process, "process.uid"))
+        cell->reason = GPUVET_NOT_APPLICABLE;
+}
+
+/* As "namespace/pod/container". Without access to the names, the start of the pod's id. */
+static void fill_pod(const gpuvet_part *process, struct cell *cell)
+{
+    const char *container = text_or(process, "process.container", "");
+    if (cell->reason == GPUVET_PRESENT)
+        cell_append(cell, "%s/%s%s%s", text_or(process, "process.namespace", ""), cell->text,
+                    *container ? "/" : "", container);
+    else if (has_value(process, "process.pod_uid"))
+        cell_append(cell, "pod %.8s", text_or(process, "process.pod_uid", ""));
+    else if (*container)
+        cell_append(cell, "container %s", container);
+    cell->reason = cell->label ? GPUVET_PRESENT : GPUVET_NOT_APPLICABLE;
+}
+
+static void fill_holder(const gpuvet_part *tenant, struct cell *cell)
+{
+    cell_append(cell, "%s/%s/%s", text_or(tenant, "tenant.namespace", ""),
+                text_or(tenant, "tenant.pod", ""), text_or(tenant, "tenant.container", ""));
+}
+
+static void fill_use(const gpuvet_part *tenant, struct cell *cell)
+{
+    cell_from_text(cell, has_value(tenant, "tenant.processes") ? "idle" : "unknown");
+}
+
+void print_holders(const gpuvet_part *node, size_t width)
+{
+    static const struct part_column columns[] = {
+        {{NULL, "GPU"}, "index"},
+        {{NULL, "GI", COLUMN_OPTIONAL}, "tenant.gpu_instance"},
+        {{NULL, "Held by pod", COLUMN_ELASTIC}, "tenant.pod", fill_holder},
+        {{NULL, "Use"}, NULL, fill_use},
+    };
+    struct part_rows tenants = collect_parts(node, GPUVET_SCOPE_TENANT);
+    struct part_rows holders = {tenants.parts};
+    for (size_t i = 0; i < tenants.count; i++) {
+        if (has_value(tenants.parts[i], "tenant.pod") &&
+            uint_or(tenants.parts[i], "tenant.processes", 0) == 0)
+            holders.parts[holders.count++] = tenants.parts[i];
+    }
+    if (holders.count) {
+        putchar('\n');
+        render_parts((struct table){.width = width}, FORMAT_TABLE, columns, COUNT_OF(columns),
+                     holders);
+    }
+    free(tenants.parts);
+}
+
 void render_processes(struct table style, enum format format, struct part_rows processes)
 {
     static const struct part_column columns[] = {
@@ -34,10 +89,16 @@ void render_processes(struct table style, enum format format, struct part_rows p
         {{"pid", "PID"}, "process.pid"},
         {{"uid"}, "process.uid"},
         {{"user", "User", COLUMN_OPTIONAL}, "process.user", fill_user},
+        {{NULL, "Job", COLUMN_OPTIONAL}, "process.job", fill_job},
+        {{NULL, "Pod", COLUMN_OPTIONAL}, "process.pod", fill_pod},
         {{"type", "Type"}, "process.type"},
         {{"used_memory", "Memory"}, "process.used_memory"},
         {{"name"}, "process.name"},
         {{"command", "Command", COLUMN_ELASTIC | COLUMN_OPTIONAL}, "process.command", fill_command},
+        {{"job"}, "process.job"},
+        {{"namespace"}, "process.namespace"},
+        {{"pod"}, "process.pod"},
+        {{"container"}, "process.container"},
     };
     render_parts(style, format, columns, COUNT_OF(columns), processes);
 }
@@ -52,8 +113,9 @@ void print_no_processes(const gpuvet_part *node)
         puts(listed == count ? "No processes." : "No processes on the GPUs that could list them.");
 }
 
-static int show(const struct options *options, const gpuvet_part *node)
+static int show(const struct source *source, const gpuvet_part *node)
 {
+    const struct options *options = source->options;
     struct part_rows processes = collect_parts(node, GPUVET_SCOPE_PROCESS);
     struct table style = table_style(options, node);
     if (processes.count || options->format != FORMAT_TABLE) {
@@ -62,6 +124,8 @@ static int show(const struct options *options, const gpuvet_part *node)
         print_simulated_notice(style.simulated);
         print_no_processes(node);
     }
+    if (options->format == FORMAT_TABLE && !style.no_header)
+        print_holders(node, 0);
     free(processes.parts);
     return report_unlisted(node, GPUVET_SCOPE_PROCESS);
 }
@@ -75,7 +139,8 @@ const struct command ps_command = {
     .name = "ps",
     .summary = "List the processes that use the GPUs",
     .examples = "Type is C for compute, G for graphics and M for an MPS client. GI and CI are\n"
-                "the MIG GPU instance and compute instance.\n\n"
+                "the MIG GPU instance and compute instance. Job is Slurm's, and Pod is\n"
+                "namespace/pod/container.\n\n"
                 "Examples:\n"
                 "  gpuvet ps\n"
                 "  gpuvet ps -i 0 --json\n",

@@ -59,7 +59,7 @@ static bool select_by_index(struct source *source)
     return selected;
 }
 
-static gpuvet_status select_by_reading(struct source *source, gpuvet_context *context,
+static gpuvet_status select_by_reading(struct source *source, read_function *read,
                                        const char *fields)
 {
     struct source survey;
@@ -67,7 +67,7 @@ static gpuvet_status select_by_reading(struct source *source, gpuvet_context *co
     size_t count = 0;
     gpuvet_status status = GPUVET_ERROR_NO_MEMORY;
     if (source_open(&survey, source->options, fields) == EXIT_DONE)
-        status = gpuvet_read(context, survey.request, source->snapshot);
+        status = read(source->context, survey.request, source->snapshot);
     if (status == GPUVET_OK)
         status = select_gpus(source, &indexes, &count);
     if (status == GPUVET_OK)
@@ -77,18 +77,18 @@ static gpuvet_status select_by_reading(struct source *source, gpuvet_context *co
     return status;
 }
 
-gpuvet_status select_and_read(struct source *source, gpuvet_context *context)
+gpuvet_status select_and_read(struct source *source, read_function *read)
 {
     if (!source->options->text[OPTION_GPU])
-        return gpuvet_read(context, source->request, source->snapshot);
+        return read(source->context, source->request, source->snapshot);
     gpuvet_status status;
     if (select_by_index(source)) {
-        status = gpuvet_read(context, source->request, source->snapshot);
+        status = read(source->context, source->request, source->snapshot);
         if (status != GPUVET_ERROR_NOT_FOUND || !source->like_smi)
             return status;
     }
-    status = select_by_reading(source, context, IDENTITY_FIELDS);
+    status = select_by_reading(source, read, IDENTITY_FIELDS);
     if (status == GPUVET_ERROR_UNCERTAIN && strcasestr(source->options->text[OPTION_GPU], "cuda:"))
-        status = select_by_reading(source, context, IDENTITY_FIELDS ",cuda.ordinal");
-    return status == GPUVET_OK ? gpuvet_read(context, source->request, source->snapshot) : status;
+        status = select_by_reading(source, read, IDENTITY_FIELDS ",cuda.ordinal");
+    return status == GPUVET_OK ? read(source->context, source->request, source->snapshot) : status;
 }

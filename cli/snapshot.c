@@ -1,8 +1,11 @@
 /* gpuvet snapshot */
 #include "source.h"
 
-static int save(const struct options *options, gpuvet_snapshot *snapshot)
+static int save(const struct source *source, const gpuvet_part *node)
 {
+    (void)node;
+    const struct options *options = source->options;
+    gpuvet_snapshot *snapshot = source->snapshot;
     if (options->given & OPTION(ANONYMIZE))
         gpuvet_snapshot_anonymize(snapshot);
     char *json;
@@ -16,14 +19,7 @@ static int save(const struct options *options, gpuvet_snapshot *snapshot)
 
 static int run(struct options *options)
 {
-    struct source source;
-    const gpuvet_part *node = NULL;
-    int status = source_open(&source, options, "*");
-    if (status == EXIT_DONE)
-        status = source_read(&source, &node);
-    int saved = node ? save(options, source.snapshot) : EXIT_DONE;
-    source_close(&source);
-    return saved != EXIT_DONE ? saved : status;
+    return show_once(options, "*", save);
 }
 
 const struct command snapshot_command = {

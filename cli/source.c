@@ -77,6 +77,15 @@ static void read_kernel_log(struct source *source, const char *path)
         close(descriptor);
 }
 
+static void read_live(struct source *source)
+{
+    source->awaits_host_side = remote_read(source);
+    if (source->awaits_host_side && !gpuvet_request_has_host_side(source->request))
+        source->outcome.status = GPUVET_OK;
+    else
+        child_read(source);
+}
+
 const gpuvet_part *source_try(struct source *source)
 {
     const struct options *options = source->options;
@@ -86,13 +95,26 @@ const gpuvet_part *source_try(struct source *source)
     } else if (options->given & OPTION(DEMO)) {
         note(source, gpuvet_snapshot_demo(source->snapshot, options->text[OPTION_DEMO]), "");
         keep_selected(source);
+    } else if (source->context) {
+        note(source,
+             source->is_selected ? gpuvet_read(source->context, source->request, source->snapshot)
+                                 : select_and_read(source, gpuvet_read),
+             "");
+        source->is_selected |= source->outcome.status == GPUVET_OK;
     } else {
-        child_read(source);
+        read_live(source);
     }
     gpuvet_status status = source->outcome.status;
     if (options->text[OPTION_KERNEL_LOG] && (status == GPUVET_OK || status == GPUVET_ERROR_DRIVER))
         read_kernel_log(source, options->text[OPTION_KERNEL_LOG]);
     return source->outcome.status == GPUVET_OK ? gpuvet_snapshot_node(source->snapshot) : NULL;
+}
+
+bool source_can_be_judged(const struct source *source)
+{
+    return source->outcome.status == GPUVET_OK ||
+           (source->outcome.status == GPUVET_ERROR_DRIVER &&
+            has_value(gpuvet_snapshot_node(source->snapshot), "driver.problem"));
 }
 
 static const char *explain_silence(gpuvet_reason reason)
@@ -160,7 +182,7 @@ int source_show_and_close(struct source *source, int status, show_function *show
     const gpuvet_part *node = NULL;
     if (status == EXIT_DONE)
         status = source_read(source, &node);
-    int shown = node ? show(source->options, node) : EXIT_DONE;
+    int shown = node ? show(source, node) : EXIT_DONE;
     source_close(source);
     return shown != EXIT_DONE ? shown : status;
 }

@@ -23,6 +23,10 @@ struct source {
     gpuvet_snapshot *snapshot;
     struct outcome outcome;
 
+    gpuvet_context *context; /* Set in the process that talks to the driver, which owns it. */
+    bool is_selected;        /* The request has been narrowed to the --gpu list. */
+    bool awaits_host_side;   /* The snapshot has the driver's side from the server. */
+
     pid_t child; /* 0 until the first live reading. */
     int socket;
     bool child_is_stuck;
@@ -35,6 +39,9 @@ void source_close(struct source *source);
 /* Refills the snapshot, and says in `outcome` how that went. Returns the node, or NULL. */
 const gpuvet_part *source_try(struct source *source);
 
+/* Whether the last try left something to judge, as a driver that did not start does. */
+bool source_can_be_judged(const struct source *source);
+
 /*
  * The same, for commands that show readings. It reports failures and GPUs that could not be read,
  * and returns the exit status so far. `node` is NULL if there is nothing to show.
@@ -42,7 +49,7 @@ const gpuvet_part *source_try(struct source *source);
 int source_read(struct source *source, const gpuvet_part **node);
 
 /* Opens, reads once, calls `show`, and closes. Returns the exit status. */
-typedef int show_function(const struct options *options, const gpuvet_part *node);
+typedef int show_function(const struct source *source, const gpuvet_part *node);
 int show_once(const struct options *options, const char *fields, show_function *show);
 
 /* The same for a source that is open, or that failed to open with `status`. */
@@ -52,8 +59,9 @@ int source_show_and_close(struct source *source, int status, show_function *show
 
 /* Paces a loop. It ends cleanly on SIGINT and SIGTERM, and when the output cannot be written. */
 struct loop {
-    double interval; /* Seconds; 0 for a single pass. */
-    double count;    /* 0 for no limit. */
+    double interval;    /* Seconds; 0 for a single pass. */
+    double count;       /* 0 for no limit. */
+    bool keeps_signals; /* They are left as they are. */
     unsigned passes;
     double next;
 };
@@ -68,9 +76,31 @@ double monotonic_seconds(void);
 gpuvet_status select_gpus(const struct source *source, unsigned **indexes, size_t *count);
 
 /* Narrows the request to the --gpu list, reading which GPUs there are if it has to, then reads. */
-gpuvet_status select_and_read(struct source *source, gpuvet_context *context);
+typedef gpuvet_status read_function(gpuvet_context *context, const gpuvet_request *request,
+                                    gpuvet_snapshot *snapshot);
+gpuvet_status select_and_read(struct source *source, read_function *read);
+
+/* remote.c */
+
+/* Has 'gpuvet serve' fill the snapshot with the driver's side. False if it must be read directly.
+ */
+bool remote_read(struct source *source);
 
 /* child.c */
+
+enum { CHILD_SOCKET = 3 };
+
+/*
+ * Forks a process that ends with this one, and holds nothing of it but CHILD_SOCKET. Returns as
+ * fork() does, and gives the parent its end in `socket`.
+ */
+pid_t child_fork(int *socket);
+
+/* In the child. False if the parent is gone. */
+bool child_send(const void *header, size_t header_size, const char *text, size_t text_size);
+
+/* Kills a child, and waits a moment for it. One that is stuck in the kernel is left behind. */
+void child_kill(pid_t child);
 
 /* Has the child, which it starts if need be, refill the snapshot. */
 void child_read(struct source *source);

@@ -4,12 +4,15 @@
 
 #include "render/render.h"
 
-#define PROCESS_FIELDS "process.*"
+#define PROCESS_FIELDS "process.*,tenant.*"
 
 void render_processes(struct table style, enum format format, struct part_rows processes);
 
 /* Says so, but only of the GPUs that could list theirs. */
 void print_no_processes(const gpuvet_part *node);
+
+/* Lists the pods that hold a GPU and show no process on it. */
+void print_holders(const gpuvet_part *node, size_t width);
 
 /* Describes a GPU's place in the fabric in one line. False if it has no fabric. */
 bool describe_fabric(const gpuvet_part *gpu, struct cell *cell);

@@ -86,6 +86,7 @@ typedef enum gpuvet_scope {
     GPUVET_SCOPE_NOTE = 9,    /**< In the node: something odd about the file that was loaded. */
     GPUVET_SCOPE_EVENT = 10,  /**< In the node: the kernel log's lines of one code and device. */
     GPUVET_SCOPE_CARD = 11,   /**< In the node: an NVIDIA GPU on the PCI bus. */
+    GPUVET_SCOPE_TENANT = 12, /**< In a GPU: a Slurm job or a pod's container that has it. */
 } gpuvet_scope;
 
 typedef enum gpuvet_type {
@@ -183,7 +184,7 @@ void gpuvet_request_add_field(gpuvet_request *request, const gpuvet_field *field
 
 /**
  * Adds the fields of a list such as "name, memory.*", in which `*` stands for any text.
- * A lone "*" leaves out the GPUVET_FIELD_SLOW ones.
+ * A lone "*" leaves out the GPUVET_FIELD_SLOW ones, and "checks" is what the checks need.
  */
 gpuvet_status gpuvet_request_add(gpuvet_request *request, const char *names);
 
@@ -208,6 +209,18 @@ gpuvet_status gpuvet_request_set_gpus(gpuvet_request *request, const unsigned *i
 gpuvet_status gpuvet_request_set_timeouts(gpuvet_request *request, double reading, double starting);
 
 /**
+ * Says that the request will be read again and again, so that the context remembers between reads:
+ *
+ * - The kernel log stays open, so no event is lost when it wraps. One that a recovery cleared stays
+ *   listed, with an `event.times` of 0. Without access to the log, the driver reports new Xids.
+ * - A state lasts if three reads in a row, over a second or more, have seen it.
+ * - A restart of the fabric manager is noticed.
+ *
+ * Only one request of a context may follow, and on one thread at a time.
+ */
+void gpuvet_request_follow(gpuvet_request *request);
+
+/**
  * Replaces what @p snapshot holds with fresh readings: those requested, and any others that the
  * same driver calls gave. Refilling one snapshot from one request is the fast way to poll.
  *
@@ -221,6 +234,47 @@ gpuvet_status gpuvet_request_set_timeouts(gpuvet_request *request, double readin
 gpuvet_status gpuvet_read(gpuvet_context *context, const gpuvet_request *request,
                           gpuvet_snapshot *snapshot);
 
+/**
+ * For the thread that follows, after each read: whether the driver, its library or the set of GPUs
+ * has changed. A process cannot load a second NVML, so only a new one sees the node as it now is.
+ */
+bool gpuvet_context_is_stale(gpuvet_context *context);
+
+/** @}
+ * @name Reading for another process
+ * A process that has the driver open can read for one that has not. It reads the driver's side
+ * alone. The caller adds the host's side with its own permissions, and so sees no more than it
+ * would have by itself.
+ * @{ */
+
+/** Writes a request's fields and GPUs as a line. Release @p text with gpuvet_text_free(). */
+gpuvet_status gpuvet_request_encode(const gpuvet_request *request, char **text);
+
+/** Makes a request, with no deadline, from such a line of the same release. */
+gpuvet_status gpuvet_request_decode(const char *text, gpuvet_request **request);
+
+/**
+ * As gpuvet_read(), without what procfs, sysfs and the kernel log tell. It gives
+ * GPUVET_ERROR_UNCERTAIN where the answer could depend on who asks or when: for GPUVET_FIELD_SLOW
+ * fields, with MIG on, and if a GPU or a reading failed.
+ */
+gpuvet_status gpuvet_read_driver_side(gpuvet_context *context, const gpuvet_request *request,
+                                      gpuvet_snapshot *snapshot);
+
+/**
+ * Whether the driver would show the calling process the GPUs that it showed the process that read
+ * @p snapshot: it may open them all, there are no others, and its NVML is of the same release.
+ * It does not enter the driver. The two processes must share a pid namespace.
+ */
+bool gpuvet_snapshot_suits_caller(const gpuvet_snapshot *snapshot);
+
+/** Whether gpuvet_read_host_side() has anything to add. */
+bool gpuvet_request_has_host_side(const gpuvet_request *request);
+
+/** Completes a snapshot of the driver's side, as gpuvet_read() would have. */
+gpuvet_status gpuvet_read_host_side(gpuvet_context *context, const gpuvet_request *request,
+                                    gpuvet_snapshot *snapshot);
+
 /** @}
  * @name Snapshots
  * @{ */
@@ -228,6 +282,9 @@ gpuvet_status gpuvet_read(gpuvet_context *context, const gpuvet_request *request
 /** Makes an empty snapshot, for gpuvet_read(), gpuvet_snapshot_load() or the demo to fill. */
 gpuvet_status gpuvet_snapshot_new(gpuvet_snapshot **snapshot);
 void gpuvet_snapshot_free(gpuvet_snapshot *snapshot);
+
+/** Replaces what @p copy holds. */
+gpuvet_status gpuvet_snapshot_copy(gpuvet_snapshot *copy, const gpuvet_snapshot *original);
 
 /** The most bytes that gpuvet_snapshot_load() takes. */
 #define GPUVET_MAX_INPUT_SIZE 67108864
@@ -560,6 +617,12 @@ gpuvet_status gpuvet_policy_expect_like(gpuvet_policy *policy, const gpuvet_snap
 /** Has counters judged by their growth since @p earlier, which must outlast the policy's use. */
 void gpuvet_policy_set_baseline(gpuvet_policy *policy, const gpuvet_snapshot *earlier);
 
+/**
+ * The same for a monitor, which refills @p earlier as time passes. Uncorrectable memory errors
+ * that it already had still fail, since nobody has accepted them.
+ */
+void gpuvet_policy_set_moving_baseline(gpuvet_policy *policy, const gpuvet_snapshot *earlier);
+
 /** Adds the fields that the checks need under this policy, which may be NULL. */
 void gpuvet_request_add_checks(gpuvet_request *request, const gpuvet_policy *policy);
 
@@ -576,8 +639,9 @@ gpuvet_verdict gpuvet_report_verdict(const gpuvet_report *report);
 /** The gravest first; NULL past the last. */
 const gpuvet_finding *gpuvet_report_finding(const gpuvet_report *report, size_t position);
 
-/** How many rules applied, ran in full and found nothing. */
+/** How many rules applied, ran in full and found nothing; and whether this is one of them. */
 size_t gpuvet_report_passed(const gpuvet_report *report);
+bool gpuvet_report_has_passed(const gpuvet_report *report, const gpuvet_rule *rule);
 
 /** A rule that could not run, and why; NULL past the last. */
 const gpuvet_rule *gpuvet_report_not_checked(const gpuvet_report *report, size_t position,

@@ -7,7 +7,7 @@
 
 #include "source.h"
 
-enum { MAX_CONFIG_SIZE = 1024 * 1024, EXPLAIN_WIDTH = 80 };
+enum { EXPLAIN_WIDTH = 80 };
 
 /* Each array is by verdict: pass, warn, unknown, fail. */
 static const struct consumer {
@@ -52,76 +52,14 @@ static int describe_rules(const struct options *options)
     return EXIT_DONE;
 }
 
-static int report_on_file(gpuvet_status status, const char *path)
-{
-    return status == GPUVET_OK ? EXIT_DONE
-                               : complain(EXIT_USAGE, "%s: %s", path, gpuvet_last_error());
-}
-
-/* The caller frees the snapshot, whatever this returns. */
-static int load_snapshot(const char *path, gpuvet_snapshot **snapshot)
-{
-    char *data = NULL;
-    size_t size = 0;
-    int status = report(gpuvet_snapshot_new(snapshot));
-    if (status == EXIT_DONE)
-        status = read_file(path, GPUVET_MAX_INPUT_SIZE, &data, &size);
-    if (status != EXIT_DONE)
-        return status;
-    status = report_on_file(gpuvet_snapshot_load(*snapshot, data, size), path);
-    free(data);
-    return status;
-}
-
-static int expect_like(gpuvet_policy *policy, const char *path)
-{
-    gpuvet_snapshot *good = NULL;
-    int status = load_snapshot(path, &good);
-    if (status == EXIT_DONE)
-        status = report_on_file(gpuvet_policy_expect_like(policy, good), path);
-    gpuvet_snapshot_free(good);
-    return status;
-}
-
-static int load_config(gpuvet_policy *policy, const char *path)
-{
-    char *text;
-    size_t size;
-    int status = read_file(path, MAX_CONFIG_SIZE, &text, &size);
-    if (status != EXIT_DONE)
-        return status;
-    status = size > MAX_CONFIG_SIZE
-                 ? complain(EXIT_USAGE, "%s is larger than the limit of 1 MiB", path)
-                 : report_on_file(gpuvet_policy_load(policy, text, size), path);
-    free(text);
-    return status;
-}
-
-/* Options go before the config file, and that before a good node. */
-static int fill_policy(gpuvet_policy *policy, const struct options *options)
-{
-    int status = EXIT_DONE;
-    if (options->text[OPTION_LIKE])
-        status = expect_like(policy, options->text[OPTION_LIKE]);
-    if (status == EXIT_DONE && options->text[OPTION_CONFIG])
-        status = load_config(policy, options->text[OPTION_CONFIG]);
-    for (enum option_id id = OPTION_EXPECT_GPUS; id <= OPTION_FAIL && status == EXIT_DONE; id++) {
-        if (options->given >> id & 1)
-            status = report(gpuvet_policy_set(policy, option_name(id),
-                                              options->text[id] ? options->text[id] : "yes"));
-    }
-    return status;
-}
-
 /* A driver that does not start is a verdict too, so only bad input ends here. */
 static int read_and_judge(struct source *source, const gpuvet_policy *policy,
                           gpuvet_report **result)
 {
     gpuvet_report_free(*result);
     *result = NULL;
-    const gpuvet_part *node = source_try(source);
-    if (node || (source->outcome.status == GPUVET_ERROR_DRIVER &&
-                 has_value(gpuvet_snapshot_node(source->snapshot), "driver.problem")))
+    source_try(source);
+    if (source_can_be_judged(source))
         return report(gpuvet_check(source->snapshot, policy, result));
     if (*source->outcome.message)
         complain(0, "%s", source->outcome.message);
@@ -141,7 +79,8 @@ static int conclude(struct judgement judgement, const struct options *options,
         (judgement.verdict == GPUVET_WARN || count_not_checked(judgement.report)))
         judgement.verdict = GPUVET_FAIL;
     if (consumer->line_limit && options->format == FORMAT_TABLE)
-        print_status_line(&judgement, consumer->words[judgement.verdict], consumer->line_limit);
+        print_status_line(stdout, &judgement, consumer->words[judgement.verdict],
+                          consumer->line_limit);
     else
         print_judgement(&judgement, options);
     return consumer->statuses[judgement.verdict];
@@ -209,9 +148,7 @@ static int run(struct options *options)
         return complain(EXIT_USAGE, "--exit-codes takes nagios, npd or slurm, not '%s'", name);
     gpuvet_policy *policy = NULL;
     gpuvet_snapshot *baseline = NULL;
-    int status = report(gpuvet_policy_new(&policy));
-    if (status == EXIT_DONE)
-        status = fill_policy(policy, options);
+    int status = make_policy(options, &policy);
     if (status == EXIT_DONE && options->text[OPTION_SINCE]) {
         status = load_snapshot(options->text[OPTION_SINCE], &baseline);
         gpuvet_policy_set_baseline(policy, baseline);

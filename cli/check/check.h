@@ -10,6 +10,9 @@ struct judgement {
     gpuvet_verdict verdict; /* The report's, or a graver one under --strict. */
 };
 
+/* The caller frees the policy, whatever this returns. */
+int make_policy(const struct options *options, gpuvet_policy **made);
+
 /* Looks for --exit-codes in a command line that could not be parsed. */
 int status_for_bad_usage(char **argv);
 
@@ -22,6 +25,7 @@ void print_judgement(const struct judgement *judgement, const struct options *op
 void print_verdict(const gpuvet_part *node, const gpuvet_report *report, size_t width);
 
 /* One line of at most `limit` bytes, for a monitor. */
-void print_status_line(const struct judgement *judgement, const char *word, size_t limit);
+void print_status_line(FILE *stream, const struct judgement *judgement, const char *word,
+                       size_t limit);
 
 #endif

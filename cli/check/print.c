@@ -197,7 +197,8 @@ void print_verdict(const gpuvet_part *node, const gpuvet_report *report, size_t 
     print_summary(&judgement, count_findings(report) ? "; see 'gpuvet check'." : ".", width);
 }
 
-void print_status_line(const struct judgement *judgement, const char *word, size_t limit)
+void print_status_line(FILE *stream, const struct judgement *judgement, const char *word,
+                       size_t limit)
 {
     struct cell line = {0};
     cell_append(&line, "%s%s: ", word, has_value(judgement->node, "simulated") ? " (demo)" : "");
@@ -208,6 +209,6 @@ void print_status_line(const struct judgement *judgement, const char *word, size
     append_counts(&line, judgement);
     /* Nagios starts its performance data at a bar, and a cut must not split a character. */
     for (size_t i = 0; i < limit && line.label[i]; i++)
-        putchar(line.label[i] == '|' || line.label[i] & 0x80 ? '?' : line.label[i]);
-    putchar('\n');
+        putc(line.label[i] == '|' || line.label[i] & 0x80 ? '?' : line.label[i], stream);
+    putc('\n', stream);
 }

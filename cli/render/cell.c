@@ -1,4 +1,5 @@
 /* Cells, and how their values are written. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -218,4 +219,14 @@ const char *cell_for_people(struct cell *cell)
     else
         write_with_unit(cell);
     return cell->label;
+}
+
+const char *nvidia_bus_id(const char *bus_id, char text[NVIDIA_BUS_ID_SIZE])
+{
+    size_t digits = strcspn(bus_id, ":");
+    snprintf(text, NVIDIA_BUS_ID_SIZE, "%s%s", digits && digits < 8 ? &"00000000"[digits] : "",
+             bus_id);
+    for (char *letter = text; *letter; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    return text;
 }

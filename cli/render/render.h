@@ -101,6 +101,10 @@ const char *cell_for_people(struct cell *cell);
 /* The bare value of a cell that has one. */
 const char *cell_for_programs(struct cell *cell);
 
+/* A bus id as NVIDIA's tools write it, in `text`. */
+enum { NVIDIA_BUS_ID_SIZE = 32 };
+const char *nvidia_bus_id(const char *bus_id, char text[NVIDIA_BUS_ID_SIZE]);
+
 /* terminal.c */
 
 bool terminal_has_utf8(void);

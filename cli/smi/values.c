@@ -82,10 +82,8 @@ static void print_missing(const gpuvet_part *part, const gpuvet_field *field, gp
 
 void smi_print_bus_id(const char *bus_id)
 {
-    for (size_t digits = strcspn(bus_id, ":"); digits < 8; digits++)
-        putchar('0');
-    for (; *bus_id; bus_id++)
-        putchar(toupper((unsigned char)*bus_id));
+    char text[NVIDIA_BUS_ID_SIZE];
+    fputs(nvidia_bus_id(bus_id, text), stdout);
 }
 
 static int hex_digits(const gpuvet_field *field)

@@ -107,6 +107,7 @@ static void add_job(gpuvet_part *gpu, unsigned index, bool busy)
     part_set_uint(gpu, F_MEMORY_USED, used);
     part_set_uint(gpu, F_MEMORY_FREE, usable - used);
     part_set_uint(gpu, F_PROCESS_COUNT, busy);
+    part_set_uint(gpu, F_TENANT_COUNT, 0);
     gpuvet_part *process = busy ? part_add(gpu, GPUVET_SCOPE_PROCESS) : NULL;
     if (!process)
         return;
@@ -118,6 +119,7 @@ static void add_job(gpuvet_part *gpu, unsigned index, bool busy)
     part_set_uint(process, F_PROCESS_UID, 1000);
     part_set_text(process, F_PROCESS_USER, "trainer");
     part_set_text(process, F_PROCESS_NAME, "python");
+    part_set_reasons(process, F_PROCESS_JOB, F_PROCESS_POD_UID, GPUVET_NOT_APPLICABLE, 0);
     part_set_text(process, F_PROCESS_PROGRAM, "python");
     part_set_format(process, F_PROCESS_COMMAND, "python train.py --local-rank=%u", index);
 }

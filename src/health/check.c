@@ -50,7 +50,8 @@ gpuvet_status gpuvet_check(const gpuvet_snapshot *snapshot, const gpuvet_policy 
     static const gpuvet_policy defaults;
     struct inspection inspection = {snapshot->node, policy ? policy : &defaults};
     *report = NULL;
-    gpuvet_status status = inspection.policy->baseline ? check_baseline(&inspection) : GPUVET_OK;
+    bool is_given = inspection.policy->baseline && !inspection.policy->baseline_moves;
+    gpuvet_status status = is_given ? check_baseline(&inspection) : GPUVET_OK;
     if (status != GPUVET_OK)
         return status;
     inspection.report = calloc(1, sizeof *inspection.report);
@@ -93,14 +94,21 @@ const gpuvet_finding *gpuvet_report_finding(const gpuvet_report *report, size_t 
     return position < report->finding_count ? &report->findings[position] : NULL;
 }
 
+bool gpuvet_report_has_passed(const gpuvet_report *report, const gpuvet_rule *rule)
+{
+    enum rule_id id = (enum rule_id)(rule - rule_table);
+    for (size_t i = 0; i < report->finding_count; i++) {
+        if (report->findings[i].rule == id)
+            return false;
+    }
+    return (report->applied >> id & 1) && !*report->reasons[id];
+}
+
 size_t gpuvet_report_passed(const gpuvet_report *report)
 {
-    rule_set passed = report->applied;
-    for (size_t i = 0; i < report->finding_count; i++)
-        passed &= ~((rule_set)1 << report->findings[i].rule);
     size_t count = 0;
     for (enum rule_id id = 0; id < RULE_COUNT; id++)
-        count += (passed >> id & 1) && !*report->reasons[id];
+        count += gpuvet_report_has_passed(report, &rule_table[id]);
     return count;
 }
 

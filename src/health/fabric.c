@@ -26,6 +26,9 @@ void judge_manager(struct inspection *inspection, const gpuvet_part *node)
 {
     if (part_reason(node, F_MANAGER_RUNNING) == GPUVET_NO_PERMISSION)
         not_checked(inspection, "the host's processes cannot be seen from here");
+    if (part_is(node, F_MANAGER_RUNNING, true) && part_is(node, F_MANAGER_RESTARTED, true))
+        found(inspection, node, GPUVET_WARN, GPUVET_ACTION_RESET,
+              "the fabric manager has restarted, and the GPUs have not been reset since");
     if (!can_judge(inspection, node, F_MANAGER_RUNNING) || part_is(node, F_MANAGER_RUNNING, true))
         return;
     const char *version = part_text(node, F_MANAGER_VERSION);

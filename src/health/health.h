@@ -57,6 +57,7 @@ struct gpuvet_policy {
     rule_set only_warn;
     rule_set always_fail;
     const gpuvet_snapshot *baseline; /* Borrowed; may be NULL. */
+    bool baseline_moves;
 };
 
 /* A loop over the children of a scope. A `break` in it acts as `continue`. */
@@ -112,6 +113,12 @@ const gpuvet_part *hop_in(const gpuvet_part *part, enum field_id id);
 
 /* The label of a CHOICE field's value. */
 const char *label_of(const gpuvet_part *part, enum field_id id);
+
+/* A node that is followed also lists the events that a recovery has cleared. */
+static inline bool event_stands(const gpuvet_part *event)
+{
+    return !part_is(event, F_EVENT_TIMES, 0);
+}
 
 bool gpu_answers(const gpuvet_part *gpu);
 bool same_model(const gpuvet_part *gpu, const gpuvet_part *other);

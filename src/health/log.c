@@ -20,7 +20,7 @@ static void judge_event(struct inspection *inspection, const gpuvet_part *event)
         [ADVICE_REPLACE] = GPUVET_ACTION_REPLACE,
     };
     uint64_t advice = part_uint_or(event, F_EVENT_ACTION, ADVICE_INVESTIGATE);
-    if (advice < ADVICE_INVESTIGATE || advice >= COUNT_OF(actions))
+    if (!event_stands(event) || advice < ADVICE_INVESTIGATE || advice >= COUNT_OF(actions))
         return;
     const char *meaning = part_text(event, F_EVENT_MEANING);
     uint64_t times = part_uint_or(event, F_EVENT_TIMES, 1);

@@ -56,7 +56,7 @@ void judge_uncorrectable(struct inspection *inspection, const gpuvet_part *gpu)
     /* The lifetime count tells growth even if the driver was loaded again in between. */
     uint64_t before =
         earlier ? part_uint_or(earlier, F_ECC_UNCORRECTED_LIFETIME_TOTAL, UINT64_MAX) : UINT64_MAX;
-    bool known_before = before != UINT64_MAX &&
+    bool known_before = before != UINT64_MAX && !inspection->policy->baseline_moves &&
                         part_is(gpu, F_ECC_UNCORRECTED_LIFETIME_TOTAL, before) &&
                         part_is(earlier, F_ECC_UNCORRECTED_TOTAL, errors);
     if (errors && !known_before)

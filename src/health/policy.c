@@ -161,4 +161,11 @@ gpuvet_status gpuvet_policy_expect_like(gpuvet_policy *policy, const gpuvet_snap
 void gpuvet_policy_set_baseline(gpuvet_policy *policy, const gpuvet_snapshot *earlier)
 {
     policy->baseline = earlier;
+    policy->baseline_moves = false;
+}
+
+void gpuvet_policy_set_moving_baseline(gpuvet_policy *policy, const gpuvet_snapshot *earlier)
+{
+    policy->baseline = earlier;
+    policy->baseline_moves = true;
 }

@@ -85,7 +85,8 @@ void judge_lost(struct inspection *inspection, const gpuvet_part *node)
     }
     FOR_EACH_PART(event, node, EVENT) {
         if (part_is(event, F_EVENT_KIND, EVENT_XID) &&
-            part_is(event, F_EVENT_CODE, XID_OFF_THE_BUS) && !is_outside_selection(node, event))
+            part_is(event, F_EVENT_CODE, XID_OFF_THE_BUS) && event_stands(event) &&
+            !is_outside_selection(node, event))
             found(inspection, event, GPUVET_FAIL, GPUVET_ACTION_REBOOT,
                   "the kernel log says that it has fallen off the bus");
     }
@@ -139,7 +140,7 @@ void judge_unreadable(struct inspection *inspection, const gpuvet_part *gpu)
 static bool failed_to_initialise(const gpuvet_part *node, const gpuvet_part *card)
 {
     FOR_EACH_PART(event, node, EVENT) {
-        if (part_is(event, F_EVENT_KIND, EVENT_INIT_FAILED) &&
+        if (part_is(event, F_EVENT_KIND, EVENT_INIT_FAILED) && event_stands(event) &&
             same_text(bus_id_of(event), bus_id_of(card)))
             return true;
     }

@@ -1,5 +1,5 @@
 /* The fabric manager and IMEX. */
-#include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -11,18 +11,22 @@
 #define CHANNELS "/dev/nvidia-caps-imex-channels"
 
 /* `name` is as in /proc/PID/comm, which keeps 15 characters. */
-static void look_for_process(const char *root, const char *name, gpuvet_part *node,
-                             enum field_id id)
+static bool is_named(const char *root, uint64_t pid, const char *name)
 {
     char buffer[32];
-    bool running = false;
-    DIR *folder = host_open_folder(root, "/proc");
-    for (const char *pid; folder && !running && (pid = host_next_name(folder));) {
-        const char *command = isdigit((unsigned char)*pid)
-                                  ? host_line(root, buffer, sizeof buffer, "/proc/%s/comm", pid)
-                                  : NULL;
-        running = command && strcmp(command, name) == 0;
-    }
+    const char *command = host_line(root, buffer, sizeof buffer, "/proc/%" PRIu64 "/comm", pid);
+    return command && strcmp(command, name) == 0;
+}
+
+/* Tries `pid` first, unless it is 0. Stores whether the process runs, and returns its pid or 0. */
+static uint64_t look_for_process(const char *root, const char *name, uint64_t pid,
+                                 gpuvet_part *node, enum field_id id)
+{
+    char buffer[32];
+    bool running = pid && is_named(root, pid, name);
+    DIR *folder = running ? NULL : host_open_folder(root, "/proc");
+    for (const char *entry; folder && !running && (entry = host_next_name(folder));)
+        running = text_to_uint(entry, &pid) && is_named(root, pid, name);
     if (folder)
         closedir(folder);
     /* A pid namespace hides the host's processes, and hidepid those of other users. */
@@ -31,6 +35,7 @@ static void look_for_process(const char *root, const char *name, gpuvet_part *no
         part_set_uint(node, id, running);
     else
         part_set_reason(node, id, GPUVET_NO_PERMISSION, 0);
+    return running ? pid : 0;
 }
 
 static bool has_own_switches(const gpuvet_part *node)
@@ -90,17 +95,33 @@ static bool can_open_a_channel(const char *root)
     return can;
 }
 
-void host_read_daemons(const char *root, const struct field_set *wanted, gpuvet_part *node)
+static void find_manager(const char *root, struct manager_history *history, gpuvet_part *node)
+{
+    uint64_t known = history ? history->pid : 0;
+    uint64_t pid = look_for_process(root, "nv-fabricmanage", known, node, F_MANAGER_RUNNING);
+    if (pid)
+        part_set_uint(node, F_MANAGER_PID, pid);
+    if (!pid || !history)
+        return;
+    /* It forks as it starts, so a process counts only once a second read has seen it. */
+    history->restarted |= history->is_settled && pid != known;
+    history->is_settled |= pid == known;
+    history->pid = pid;
+    part_set_uint(node, F_MANAGER_RESTARTED, history->restarted);
+}
+
+void host_read_daemons(const char *root, const struct field_set *wanted,
+                       struct manager_history *history, gpuvet_part *node)
 {
     if (field_set_has(wanted, F_IMEX_CHANNEL))
         part_set_uint(node, F_IMEX_CHANNEL, can_open_a_channel(root));
     if (field_set_has(wanted, F_IMEX_RUNNING))
-        look_for_process(root, "nvidia-imex", node, F_IMEX_RUNNING);
+        look_for_process(root, "nvidia-imex", 0, node, F_IMEX_RUNNING);
     if (!field_set_has_any(wanted, F_MANAGER_RUNNING, F_MANAGER_MODE))
         return;
     part_set_reasons(node, F_MANAGER_RUNNING, F_MANAGER_MODE, GPUVET_NOT_APPLICABLE, 0);
     if (has_own_switches(node)) {
-        look_for_process(root, "nv-fabricmanage", node, F_MANAGER_RUNNING);
+        find_manager(root, history, node);
         read_manager_version(root, node);
         read_manager_mode(root, node);
     }

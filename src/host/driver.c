@@ -61,6 +61,22 @@ static bus_address *list_addresses(const char *root, size_t *count)
     return addresses;
 }
 
+size_t host_count_gpus(const char *root)
+{
+    size_t count;
+    free(list_addresses(root, &count));
+    return count;
+}
+
+bool host_may_open_gpus(const char *root, size_t count)
+{
+    for (size_t minor = 0; minor < count; minor++) {
+        if (!host_access(root, R_OK | W_OK, "/dev/nvidia%zu", minor))
+            return false;
+    }
+    return host_control_device_error(root) == 0;
+}
+
 bool host_can_list(const struct field_set *wanted)
 {
     static const enum field_id listed[] = {F_INDEX, F_NAME, F_UUID, F_MINOR, F_BUS_ID, F_MIG_COUNT};
@@ -68,7 +84,7 @@ bool host_can_list(const struct field_set *wanted)
     for (size_t i = 0; i < COUNT_OF(listed); i++)
         field_set_remove(&others, listed[i]);
     return !field_set_has(wanted, F_CUDA_VERSION) &&
-           !field_set_has_any(wanted, F_EVENT_COUNT, F_IMEX_RUNNING) &&
+           !field_set_has_any(wanted, F_EVENT_COUNT, F_XIDS_FROM_DRIVER) &&
            !field_set_has_any(&others, F_INDEX, F_PROCESS_COUNT);
 }
 
@@ -124,19 +140,16 @@ static bool list_gpu(const char *root, bus_address address, unsigned index, gpuv
     part_set_uint(gpu, F_INDEX, index);
     part_set_uint(gpu, F_REACHABLE, true);
     part_set_uint(gpu, F_MIG_COUNT, 0);
-    return host_access(root, R_OK | W_OK, "/dev/nvidia%u", index) && is_on_the_bus(root, bus_id) &&
-           surely_has_no_instances(root, index) && read_information(root, bus_id, gpu) &&
-           part_is(gpu, F_MINOR, index);
+    return is_on_the_bus(root, bus_id) && surely_has_no_instances(root, index) &&
+           read_information(root, bus_id, gpu) && part_is(gpu, F_MINOR, index);
 }
 
 bool host_list_gpus(const char *root, const char *version, gpuvet_part *node)
 {
-    if (host_control_device_error(root))
-        return false;
-
     size_t count;
     bus_address *addresses = list_addresses(root, &count);
-    bool certain = count > 0 && part_resize(node, GPUVET_SCOPE_GPU, count);
+    bool certain =
+        count > 0 && host_may_open_gpus(root, count) && part_resize(node, GPUVET_SCOPE_GPU, count);
     for (unsigned i = 0; i < count && certain; i++)
         certain = list_gpu(root, addresses[i], i, part_child(node, GPUVET_SCOPE_GPU, i));
     free(addresses);

@@ -5,6 +5,9 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "model/text.h"
@@ -78,6 +81,29 @@ DIR *host_open_folder(const char *root, const char *path, ...)
 {
     JOIN(full, root, path);
     return opendir(full);
+}
+
+int host_connect(const char *root, int seconds, const char *path, ...)
+{
+    JOIN(full, root, path);
+    /* An address holds only a short path, so the socket is named by a descriptor. */
+    int file = open(full, O_PATH | O_CLOEXEC);
+    if (file < 0)
+        return -1;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
+    struct timeval patience = {.tv_sec = seconds};
+    int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool connected = client >= 0 &&
+                     setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+                     setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
+                     connect(client, (struct sockaddr *)&address, sizeof address) == 0;
+    int error_number = errno;
+    close(file);
+    if (!connected && client >= 0)
+        close(client);
+    errno = error_number;
+    return connected ? client : -1;
 }
 
 const char *host_next_name(DIR *folder)

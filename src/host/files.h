@@ -30,6 +30,9 @@ PATH_FORMAT(3) bool host_access(const char *root, int mode, const char *path, ..
 PATH_FORMAT(2) FILE *host_open(const char *root, const char *path, ...);
 PATH_FORMAT(2) DIR *host_open_folder(const char *root, const char *path, ...);
 
+/* A connected Unix socket, on which no call waits longer than `seconds`; or -1. */
+PATH_FORMAT(3) int host_connect(const char *root, int seconds, const char *path, ...);
+
 /* The next name in a folder, leaving out those that start with a dot. NULL at the end. */
 const char *host_next_name(DIR *folder);
 

@@ -25,13 +25,34 @@ void host_read_cards(const char *root, gpuvet_part *node);
 
 /* daemons.c */
 
-/* The fabric manager's fields need the cards, the ports and the GPUs' fabric states. */
-void host_read_daemons(const char *root, const struct field_set *wanted, gpuvet_part *node);
+/* What earlier reads saw of the fabric manager. All zeros is nothing yet. */
+struct manager_history {
+    uint64_t pid;
+    bool is_settled;
+    bool restarted;
+};
+
+/*
+ * The fabric manager's fields need the cards, the ports and the GPUs' fabric states. `history` is
+ * NULL unless the node is followed.
+ */
+void host_read_daemons(const char *root, const struct field_set *wanted,
+                       struct manager_history *history, gpuvet_part *node);
 
 /* kernel_log.c */
 
 /* Replaces the node's events with those in /dev/kmsg, or gives `event.count` the reason why not. */
 void host_read_kernel_log(const char *root, gpuvet_part *node);
+
+/* The same, going on from where the last call with this follower ended. */
+struct log_follower;
+struct log_follower *log_follower_new(void);
+void log_follower_free(struct log_follower *follower);
+void host_follow_kernel_log(const char *root, struct log_follower *follower, gpuvet_part *node);
+
+/* For Xids that come another way: adds one, and replaces the node's events with all so far. */
+void log_follower_add_xid(const char *bus_id, unsigned code, void *follower);
+void log_follower_publish(const char *root, struct log_follower *follower, gpuvet_part *node);
 
 /* driver.c: the kernel driver's own files. */
 
@@ -42,6 +63,12 @@ const char *host_driver_version(const char *root, char buffer[VERSION_SIZE]);
 
 /* 0 if the caller may use the driver's control device, or else the errno. */
 int host_control_device_error(const char *root);
+
+/* How many GPUs the kernel driver has. It does not enter the driver. */
+size_t host_count_gpus(const char *root);
+
+/* Whether the caller may open the control device, and GPUs of the minor numbers below `count`. */
+bool host_may_open_gpus(const char *root, size_t count);
 
 /* Whether host_list_gpus() can give every wanted field. */
 bool host_can_list(const struct field_set *wanted);
@@ -68,5 +95,11 @@ void host_read_commands(const char *root, gpuvet_part *gpu);
 
 /* May wait for a directory server. */
 void host_name_users(const char *root, gpuvet_part *gpu);
+
+/* cgroup.c: the job or pod of each process that has been identified. */
+void host_read_owners(const char *root, gpuvet_part *gpu);
+
+/* tenants.c: lists each GPU's tenants, from its processes' owners and from the kubelet. */
+void host_read_tenants(const char *root, gpuvet_part *node);
 
 #endif

@@ -42,7 +42,7 @@ static gpuvet_part *add_port(struct survey *survey, const struct adapter *adapte
         return NULL;
     part_set_reasons(port, F_PORT_HOP, F_PORT_NUMBER, GPUVET_NOT_APPLICABLE, 0);
     part_set_reasons(port, F_PORT_UP, F_PORT_RATE, GPUVET_UNSUPPORTED, 0);
-    part_set_reasons(port, F_PORT_PHYSICAL, F_PORT_DOWNED, GPUVET_UNSUPPORTED, 0);
+    part_set_reasons(port, F_PORT_PHYSICAL, F_PORT_RX_BYTES, GPUVET_UNSUPPORTED, 0);
     part_set_text(port, F_PORT_NAME, adapter->name);
     part_set_uint(port, F_PORT_KIND, kind);
     part_set_uint(port, F_PORT_ROLE, ROLE_OTHER);
@@ -104,13 +104,21 @@ static void read_port_health(const struct survey *survey, const struct adapter *
                                   adapter->folder, number);
     if (state && strstr(state, ": ")) /* As in "2: Polling". */
         part_set_text(port, F_PORT_PHYSICAL, strstr(state, ": ") + 2);
-    if (!field_set_has(survey->wanted,
-                       F_PORT_DOWNED)) /* Asking the firmware takes a millisecond. */
-        return;
-    const char *times = host_line(survey->root, buffer, sizeof buffer,
-                                  "%s/ports/%u/counters/link_downed", adapter->folder, number);
-    if (times)
-        part_set_parsed(port, F_PORT_DOWNED, times);
+
+    /* In the order of the fields. Each is a question to the firmware, and may fail by itself. */
+    static const char *const counters[] = {"link_downed",     "symbol_error",
+                                           "port_rcv_errors", "port_xmit_discards",
+                                           "port_xmit_data",  "port_rcv_data"};
+    for (enum field_id id = F_PORT_DOWNED; id <= F_PORT_RX_BYTES; id++) {
+        uint64_t count;
+        const char *text =
+            field_set_has(survey->wanted, id)
+                ? host_line(survey->root, buffer, sizeof buffer, "%s/ports/%u/counters/%s",
+                            adapter->folder, number, counters[id - F_PORT_DOWNED])
+                : NULL;
+        if (text && text_to_uint(text, &count)) /* Data is counted in words of four bytes. */
+            part_set_uint(port, id, id >= F_PORT_TX_BYTES ? count * 4 : count);
+    }
 }
 
 static void read_rdma_port(struct survey *survey, const struct adapter *adapter, unsigned number)
@@ -140,7 +148,7 @@ static void read_rdma_port(struct survey *survey, const struct adapter *adapter,
         store_link(port, strstr(text, "ACTIVE") != NULL,
                    host_line(root, rate, sizeof rate, "%s/ports/%u/rate", adapter->folder, number),
                    1e9 / 8);
-    if (field_set_has_any(survey->wanted, F_PORT_PHYSICAL, F_PORT_DOWNED))
+    if (field_set_has_any(survey->wanted, F_PORT_PHYSICAL, F_PORT_RX_BYTES))
         read_port_health(survey, adapter, number, port);
     if (manages_switches(root, adapter, port))
         part_set_uint(port, F_PORT_ROLE, ROLE_MANAGEMENT);

@@ -172,6 +172,13 @@ enum advice xid_advice(uint32_t code, const char *details, const char *end)
     return look_up(code)->advice;
 }
 
+enum advice xid_advice_by_code(uint32_t code)
+{
+    bool needs_text =
+        code == XID_RECOVERY_ACTION || (code >= XID_FIRST_NVLINK && code <= XID_LAST_NVLINK);
+    return needs_text ? ADVICE_NONE : look_up(code)->advice;
+}
+
 static const char *meaning_of(const struct sighting *sighting)
 {
     if (sighting->kind == EVENT_INIT_FAILED)
@@ -236,11 +243,24 @@ void tally_add(struct tally *tally, const struct sighting *sighting)
     event->echoes += sighting->is_echo;
 }
 
+static uint64_t times_standing(const struct event *event)
+{
+    return event->times > event->echoes ? event->times : event->echoes;
+}
+
+/* Returns whether the event stays listed. */
+static bool clear(const struct tally *tally, struct event *event)
+{
+    event->cleared += times_standing(event);
+    event->times = event->echoes = 0;
+    return tally->keeps_cleared;
+}
+
 void tally_forget_gpu(struct tally *tally, bus_address address)
 {
     size_t kept = 0;
     for (size_t i = 0; i < tally->count; i++) {
-        if (tally->events[i].last.address != address)
+        if (tally->events[i].last.address != address || clear(tally, &tally->events[i]))
             tally->events[kept++] = tally->events[i];
     }
     tally->count = kept;
@@ -260,12 +280,28 @@ void tally_note_load(struct tally *tally, uint64_t uptime_us)
 {
     size_t kept = 0;
     for (size_t i = 0; i < tally->count; i++) {
-        struct event event = {.last = tally->events[i].last, .echoes = 1};
-        event.last.at_probe = false;
-        if (belongs_to_load(tally, &tally->events[i], uptime_us))
-            tally->events[kept++] = event;
+        struct event *event = &tally->events[i];
+        bool stands = times_standing(event) && belongs_to_load(tally, event, uptime_us);
+        bool stays = clear(tally, event) || stands;
+        event->cleared -= stands;
+        event->echoes = stands;
+        event->last.at_probe = false;
+        if (stays)
+            tally->events[kept++] = *event;
     }
     tally->count = kept;
+}
+
+void tally_date(struct tally *tally, double now, double boot_time)
+{
+    for (struct event *event = tally->events; event < tally->events + tally->count; event++) {
+        uint64_t total = event->cleared + times_standing(event);
+        bool is_old = boot_time > 0 && event->last.uptime_us != NO_UPTIME;
+        double time = is_old ? boot_time + (double)event->last.uptime_us / 1e6 : now;
+        if (total != event->dated)
+            event->last_time = (double)(uint64_t)(time < now ? time : now);
+        event->dated = total;
+    }
 }
 
 /* A line without an address adds nothing to one that says the same and names the GPU. */
@@ -290,7 +326,12 @@ static void describe(const struct event *event, gpuvet_part *part)
         part_set_uint(part, F_EVENT_CODE, last->code);
     if (last->address != NO_ADDRESS)
         part_set_text(part, F_EVENT_BUS_ID, bus_id_format(last->address, bus_id));
-    part_set_uint(part, F_EVENT_TIMES, event->times > event->echoes ? event->times : event->echoes);
+    part_set_uint(part, F_EVENT_TIMES, times_standing(event));
+    part_set_reasons(part, F_EVENT_TOTAL, F_EVENT_LAST_TIME, GPUVET_NOT_APPLICABLE, 0);
+    if (event->dated) {
+        part_set_uint(part, F_EVENT_TOTAL, event->dated);
+        part_set_real(part, F_EVENT_LAST_TIME, event->last_time);
+    }
     if (last->uptime_us == NO_UPTIME)
         part_set_reason(part, F_EVENT_LAST_SEEN, GPUVET_NOT_APPLICABLE, 0);
     else

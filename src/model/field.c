@@ -47,19 +47,20 @@ const struct gpuvet_field field_table[FIELD_COUNT] = {
     [GPUVET_SCOPE_##id] = {name, plural, noun, GPUVET_SCOPE_##parent, first, (last) + 1, count}
 
 const struct scope scope_table[SCOPE_COUNT] = {
-    SCOPE(NODE, "node", "node", "node", NODE, F_TIMESTAMP, F_IMEX_RUNNING, FIELD_COUNT),
-    SCOPE(GPU, "gpu", "gpus", "GPU", NODE, F_INDEX, F_PROCESS_COUNT, F_GPU_COUNT),
+    SCOPE(NODE, "node", "node", "node", NODE, F_TIMESTAMP, F_XIDS_FROM_DRIVER, FIELD_COUNT),
+    SCOPE(GPU, "gpu", "gpus", "GPU", NODE, F_INDEX, F_TENANT_COUNT, F_GPU_COUNT),
     SCOPE(NVLINK, "nvlink", "nvlinks", "NVLink", GPU, F_LINK_INDEX, F_LINK_RX_RATE, F_NVLINK_COUNT),
     SCOPE(C2C, "c2c", "c2c_links", "C2C link", GPU, F_C2C_INDEX, F_C2C_REPLAY_RUNS, F_C2C_COUNT),
-    SCOPE(MIG, "mig", "mig_instances", "MIG instance", GPU, F_MIG_INDEX, F_MIG_MEMORY_FREE,
+    SCOPE(MIG, "mig", "mig_instances", "MIG instance", GPU, F_MIG_INDEX, F_MIG_ACTIVITY_FP16,
           F_MIG_COUNT),
     SCOPE(PROCESS, "process", "processes", "process", GPU, F_PID, F_PROCESS_USER, F_PROCESS_COUNT),
     SCOPE(NUMA, "numa", "numa_nodes", "NUMA node", NODE, F_NUMA_ID, F_CPU_MODEL, F_NUMA_COUNT),
     SCOPE(HOP, "hop", "hops", "PCI hop", NODE, F_HOP_ID, F_HOP_IOMMU, F_HOP_COUNT),
-    SCOPE(PORT, "port", "ports", "port", NODE, F_PORT_ID, F_PORT_DOWNED, F_PORT_COUNT),
+    SCOPE(PORT, "port", "ports", "port", NODE, F_PORT_ID, F_PORT_RX_BYTES, F_PORT_COUNT),
     SCOPE(NOTE, "note", "notes", "note", NODE, F_NOTE_ID, F_NOTE_TEXT, F_NOTE_COUNT),
     SCOPE(EVENT, "event", "events", "event", NODE, F_EVENT_ID, F_EVENT_MEANING, F_EVENT_COUNT),
     SCOPE(CARD, "card", "cards", "card", NODE, F_CARD_ID, F_CARD_OPEN_TO_CALLER, F_CARD_COUNT),
+    SCOPE(TENANT, "tenant", "tenants", "tenant", GPU, F_TENANT_ID, F_TENANT_MEMORY, F_TENANT_COUNT),
 };
 
 const gpuvet_field *gpuvet_field_find(const char *name)

@@ -37,6 +37,11 @@ gpuvet_status snapshot_adopt(gpuvet_snapshot *snapshot, gpuvet_part *node)
     return GPUVET_OK;
 }
 
+gpuvet_status gpuvet_snapshot_copy(gpuvet_snapshot *copy, const gpuvet_snapshot *original)
+{
+    return snapshot_adopt(copy, part_clone(original->node));
+}
+
 const gpuvet_part *gpuvet_snapshot_node(const gpuvet_snapshot *snapshot)
 {
     return snapshot->node;

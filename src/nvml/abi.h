@@ -13,6 +13,7 @@
 typedef unsigned nv_return;
 typedef struct nv_device_object *nv_device;
 typedef struct nv_gpm_sample_object *nv_gpm_sample;
+typedef struct nv_event_set_handle *nv_event_set;
 
 /* The first member of a versioned struct. */
 #define NV_VERSION_OF(type, version) ((unsigned)sizeof(type) | (unsigned)(version) << 24)
@@ -380,6 +381,36 @@ struct nv_mig_attributes {
     unsigned gpu_slices;
     unsigned compute_slices;
     uint64_t memory_mib;
+};
+
+/* nvmlGridLicensableFeature_t */
+struct nv_licence {
+    unsigned feature;
+    unsigned state;
+    char information[128];
+    char product[128];
+    unsigned enabled;
+    unsigned expiry[4];
+};
+
+/* nvmlGridLicensableFeatures_t */
+struct nv_licences {
+    int needed;
+    unsigned count;
+    struct nv_licence features[3];
+};
+
+enum {
+    NV_EVENT_TYPE_XID = 8, /* nvmlEventTypeXidCriticalError */
+};
+
+/* nvmlEventData_t */
+struct nv_event {
+    nv_device device;
+    uint64_t type;
+    uint64_t data;
+    unsigned gpu_instance;
+    unsigned compute_instance;
 };
 
 /* nvmlGpmSupport_t */

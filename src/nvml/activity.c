@@ -1,10 +1,12 @@
 /* The reader for what the GPU's units are doing, from two samples of its performance monitor. */
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "model/clock.h"
 #include "nvml/reader.h"
 
-/* In the order of the fields. */
+/* In the order of the fields, of which an instance has the first few. */
 static const unsigned metric_ids[] = {
     NV_GPM_METRIC_GRAPHICS_UTIL,
     NV_GPM_METRIC_SM_UTIL,
@@ -23,32 +25,57 @@ static const unsigned metric_ids[] = {
 _Static_assert(COUNT_OF(metric_ids) == F_ACTIVITY_NVLINK_RX - F_ACTIVITY_GRAPHICS + 1,
                "one metric for each field");
 
-nv_return start_activity(const struct reading *reading)
+/* `part` is the GPU, one of its instances, or NULL for the GPU. */
+static nv_return take_sample(const struct reading *reading, const gpuvet_part *part,
+                             nv_gpm_sample sample)
 {
-    struct nvml_gpu *gpu = reading->gpu;
-    if (gpu->activity_time > 0)
+    if (!part || part->scope == GPUVET_SCOPE_GPU)
+        return DEVICE_CALL(reading, GpmSampleGet, sample);
+    if (!part_has(part, F_MIG_GPU_INSTANCE))
+        return NV_ERROR_NOT_SUPPORTED;
+    return DEVICE_CALL(reading, GpmMigSampleGet,
+                       (unsigned)part_value(part, F_MIG_GPU_INSTANCE)->uint, sample);
+}
+
+static nv_return start_meter(const struct reading *reading, const gpuvet_part *part,
+                             struct meter *meter)
+{
+    if (meter->time > 0)
         return NV_SUCCESS;
     struct nv_gpm_support support = {.version = NV_GPM_SUPPORT_VERSION};
     nv_return code = DEVICE_CALL(reading, GpmQueryDeviceSupport, &support);
     if (code == NV_SUCCESS && !support.supported)
         code = NV_ERROR_NOT_SUPPORTED;
     for (size_t i = 0; i < 2 && code == NV_SUCCESS; i++) {
-        if (!gpu->activity_samples[i])
-            code = NVML_CALL(reading->nvml, GpmSampleAlloc, &gpu->activity_samples[i]);
+        if (!meter->samples[i])
+            code = NVML_CALL(reading->nvml, GpmSampleAlloc, &meter->samples[i]);
     }
     if (code == NV_SUCCESS)
-        code = DEVICE_CALL(reading, GpmSampleGet, gpu->activity_samples[0]);
+        code = take_sample(reading, part, meter->samples[0]);
     if (code == NV_SUCCESS)
-        gpu->activity_time = monotonic_now();
+        meter->time = monotonic_now();
     return code;
+}
+
+void start_activity(const struct reading *reading)
+{
+    start_meter(reading, NULL, &reading->gpu->meter);
+}
+
+static void free_meter(const struct nvml *nvml, const struct meter *meter)
+{
+    for (size_t i = 0; i < 2; i++) {
+        if (meter->samples[i] && nvml->GpmSampleFree)
+            nvml->GpmSampleFree(meter->samples[i]);
+    }
 }
 
 void free_activity(struct nvml_gpu *gpu)
 {
-    for (size_t i = 0; i < 2; i++) {
-        if (gpu->activity_samples[i] && gpu->nvml->GpmSampleFree)
-            gpu->nvml->GpmSampleFree(gpu->activity_samples[i]);
-    }
+    free_meter(gpu->nvml, &gpu->meter);
+    for (size_t i = 0; i < gpu->instance_meter_count; i++)
+        free_meter(gpu->nvml, &gpu->instance_meters[i]);
+    free(gpu->instance_meters);
 }
 
 static void store_metric(gpuvet_part *gpu, enum field_id id, const struct nv_gpm_metric *metric)
@@ -67,47 +94,93 @@ static void store_metric(gpuvet_part *gpu, enum field_id id, const struct nv_gpm
         part_set_uint(gpu, id, (uint64_t)(metric->value * 1024 * 1024));
 }
 
-static nv_return compare_samples(const struct reading *reading, enum field_id first)
+static nv_return compare_samples(const struct reading *reading, gpuvet_part *part,
+                                 const struct meter *meter)
 {
     struct nv_gpm_query *query = calloc(1, sizeof *query);
     if (!query) {
-        part_note_no_memory(reading->part);
+        part_note_no_memory(part);
         return NV_ERROR_MEMORY;
     }
     query->version = NV_GPM_METRICS_GET_VERSION;
-    query->earlier = reading->gpu->activity_samples[0];
-    query->later = reading->gpu->activity_samples[1];
+    query->earlier = meter->samples[0];
+    query->later = meter->samples[1];
+    bool is_gpu = part->scope == GPUVET_SCOPE_GPU;
+    enum field_id first = is_gpu ? F_ACTIVITY_GRAPHICS : F_MIG_ACTIVITY_GRAPHICS;
+    enum field_id last = is_gpu ? F_ACTIVITY_NVLINK_RX : F_MIG_ACTIVITY_FP16;
     enum field_id fields[COUNT_OF(metric_ids)];
     unsigned count = 0;
-    for (unsigned i = 0; i < COUNT_OF(metric_ids); i++) {
-        if (wants(reading, first + i)) {
-            fields[count] = first + i;
-            query->metrics[count].id = metric_ids[i];
+    for (enum field_id id = first; id <= last; id++) {
+        if (wants(reading, id)) {
+            fields[count] = id;
+            query->metrics[count].id = metric_ids[id - first];
             query->metrics[count++].code = NV_ERROR_NOT_SUPPORTED;
         }
     }
     query->count = count;
     nv_return code = NVML_CALL(reading->nvml, GpmMetricsGet, query);
     for (unsigned i = 0; i < count; i++)
-        store_metric(reading->part, fields[i], &query->metrics[i]);
+        store_metric(part, fields[i], &query->metrics[i]);
     free(query);
+    return code;
+}
+
+static nv_return read_meter(const struct reading *reading, gpuvet_part *part, struct meter *meter)
+{
+    nv_return code = start_meter(reading, part, meter);
+    if (code != NV_SUCCESS)
+        return code;
+    wait_for_rate_window(meter->time);
+    code = take_sample(reading, part, meter->samples[1]);
+    meter->time = code == NV_SUCCESS ? monotonic_now() : 0;
+    if (code == NV_SUCCESS)
+        code = compare_samples(reading, part, meter);
+    nv_gpm_sample newest = meter->samples[1];
+    meter->samples[1] = meter->samples[0];
+    meter->samples[0] = newest;
     return code;
 }
 
 nv_return read_activity(const struct reading *reading, const struct reader *reader)
 {
-    struct nvml_gpu *gpu = reading->gpu;
-    nv_return code = start_activity(reading);
-    if (code != NV_SUCCESS)
-        return code;
-    wait_for_rate_window(gpu->activity_time);
-    code = DEVICE_CALL(reading, GpmSampleGet, gpu->activity_samples[1]);
-    gpu->activity_time = code == NV_SUCCESS ? monotonic_now() : 0;
-    if (code == NV_SUCCESS)
-        code = compare_samples(reading, reader->first);
+    (void)reader;
+    return read_meter(reading, reading->part, &reading->gpu->meter);
+}
 
-    nv_gpm_sample newest = gpu->activity_samples[1];
-    gpu->activity_samples[1] = gpu->activity_samples[0];
-    gpu->activity_samples[0] = newest;
-    return code;
+static bool make_instance_meters(struct nvml_gpu *gpu, size_t count)
+{
+    if (count <= gpu->instance_meter_count)
+        return true;
+    struct meter *meters = reallocarray(gpu->instance_meters, count, sizeof *meters);
+    if (!meters)
+        return false;
+    while (gpu->instance_meter_count < count)
+        meters[gpu->instance_meter_count++] = (struct meter){0};
+    gpu->instance_meters = meters;
+    return true;
+}
+
+void read_instance_activity(const struct reading *reading)
+{
+    size_t count = part_count(reading->part, GPUVET_SCOPE_MIG);
+    if (!make_instance_meters(reading->gpu, count)) {
+        part_note_no_memory(reading->part);
+        return;
+    }
+    /* All are started before any is read, so that they share one wait. */
+    for (size_t i = 0; i < count; i++) {
+        const gpuvet_part *instance = part_child(reading->part, GPUVET_SCOPE_MIG, i);
+        struct meter *meter = &reading->gpu->instance_meters[i];
+        const char *uuid = part_text(instance, F_MIG_UUID);
+        if (!uuid || strcmp(uuid, meter->mig_uuid) != 0)
+            meter->time = 0;
+        snprintf(meter->mig_uuid, sizeof meter->mig_uuid, "%s", uuid ? uuid : "");
+        start_meter(reading, instance, meter);
+    }
+    for (size_t i = 0; i < count; i++) {
+        gpuvet_part *instance = part_child(reading->part, GPUVET_SCOPE_MIG, i);
+        nv_return code = read_meter(reading, instance, &reading->gpu->instance_meters[i]);
+        if (code != NV_SUCCESS)
+            store_failure(instance, F_MIG_ACTIVITY_GRAPHICS, F_MIG_ACTIVITY_FP16, code);
+    }
 }

@@ -47,6 +47,7 @@ struct nvml_plan {
     unsigned reader_count;
     unsigned identity_count; /* So many of the first readers only say which GPU this is. */
     bool has_rates;
+    bool follows;    /* See gpuvet_request_follow(). */
     bool for_checks; /* Also read what the checks need of only some GPUs. */
 };
 
@@ -74,6 +75,21 @@ void nvml_gpu_read_again(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpu
 
 /* Asks which GPUs of the node may reach each other's memory, among those that are reachable. */
 void nvml_read_peers(const struct nvml *nvml, gpuvet_part *node);
+
+/* events.c: Xids from the driver itself, which takes no privilege but tells only of new ones. */
+
+struct nvml_listener;
+typedef void xid_handler(const char *bus_id, unsigned code, void *data);
+
+struct nvml_listener *nvml_listener_new(const struct nvml *nvml);
+void nvml_listener_free(struct nvml_listener *listener);
+
+/*
+ * Begins to listen to the node's reachable GPUs, and hands over the Xids since the last call
+ * without waiting. Returns whether any GPU reports them.
+ */
+bool nvml_take_xids(struct nvml_listener *listener, const gpuvet_part *node, xid_handler *handle,
+                    void *data);
 
 /* Asks CUDA itself for the ordinal of each GPU in the node, by bus id. Takes about 0.2 s. */
 void cuda_read_ordinals(gpuvet_part *node);

@@ -78,5 +78,7 @@ nv_return read_mig_instances(const struct reading *reading, const struct reader 
     part_resize(reading->part, GPUVET_SCOPE_MIG, 0);
     nv_return code = for_each_mig_instance(reading, read_instance, NULL);
     part_set_uint(reading->part, reader->first, part_count(reading->part, GPUVET_SCOPE_MIG));
+    if (field_set_has_any(reading->wanted, F_MIG_ACTIVITY_GRAPHICS, F_MIG_ACTIVITY_FP16))
+        read_instance_activity(reading);
     return code;
 }

@@ -7,16 +7,24 @@
 /* A count of GPUs, links or instances beyond this is garbage, not hardware. */
 enum { MAX_BELIEVABLE_COUNT = 4096 };
 
+/* The performance monitor of a GPU, or of one of its GPU instances. */
+struct meter {
+    nv_gpm_sample samples[2];    /* The earlier one first. */
+    double time;                 /* Of the earlier one; 0 means that there is none. */
+    char mig_uuid[NV_TEXT_SIZE]; /* Tells an instance from a later one in its place. */
+};
+
 struct nvml_gpu {
     const struct nvml *nvml;
     unsigned index;
     nv_device device;   /* NULL until opened. */
     gpuvet_part *fixed; /* Values that cannot change while the driver is loaded. */
 
-    /* The earlier sample of each kind of rate, and its time; 0 means that there is none. */
-    nv_gpm_sample activity_samples[2];
-    double activity_time;
-    gpuvet_part *traffic_sample;
+    struct meter meter;
+    struct meter *instance_meters; /* By position among the instances. */
+    size_t instance_meter_count;
+
+    gpuvet_part *traffic_sample; /* The earlier sample of the links' counters, and its time. */
     double traffic_time;
 };
 
@@ -106,7 +114,8 @@ typedef nv_return mig_visitor(const struct reading *instance, unsigned index, vo
 nv_return for_each_mig_instance(const struct reading *reading, mig_visitor *visit, void *data);
 
 /* Rates. Each `start` takes a first sample if there is none. */
-nv_return start_activity(const struct reading *reading);
+void start_activity(const struct reading *reading);
+void read_instance_activity(const struct reading *reading);
 void free_activity(struct nvml_gpu *gpu);
 void start_link_traffic(const struct reading *reading);
 

@@ -74,6 +74,20 @@ static nv_return read_display_mode(const struct reading *reading, const struct r
     return renamed ? NV_ERROR_DEPRECATED : read_number(reading, reader);
 }
 
+static nv_return read_licence(const struct reading *reading, const struct reader *reader)
+{
+    struct nv_licences licences = {0};
+    nv_return code = DEVICE_CALL(reading, DeviceGetGridLicensableFeatures_v4, &licences);
+    bool licensed = false;
+    for (unsigned i = 0; i < licences.count && i < COUNT_OF(licences.features); i++)
+        licensed |= licences.features[i].state != 0;
+    if (licences.needed)
+        part_set_uint(reading->part, reader->first, licensed);
+    else
+        part_set_reason(reading->part, reader->first, GPUVET_NOT_APPLICABLE, 0);
+    return code;
+}
+
 static nv_return read_dram_encryption(const struct reading *reading, const struct reader *reader)
 {
     struct nv_versioned_number current = {.version = NV_VERSION_OF(current, 1)};
@@ -224,6 +238,7 @@ static const struct reader readers[] = {
     {ONE(C2C_MODE, number), CALL(C2cModeInfoV), FIXED},
     {ONE(ADDRESSING_MODE, versioned), CALL(AddressingMode)},
     {ONE(VIRTUALIZATION, number), CALL(VirtualizationMode), FIXED},
+    {ONE(VGPU_LICENSED, licence)},
     {ONE(DISPLAY_MODE, display_mode), CALL(DisplayMode)},
     {ONE(DISPLAY_ATTACHED, number), CALL(DisplayMode)},
     {ONE(DISPLAY_ACTIVE, number), CALL(DisplayActive)},
@@ -247,6 +262,14 @@ static const struct reader readers[] = {
 static const struct {
     enum field_id first, last, needed;
 } dependencies[] = {
+    {F_TENANT_ID, F_TENANT_MEMORY, F_TENANT_COUNT},
+    {F_KUBELET_PODS, F_KUBELET_PODS, F_TENANT_COUNT},
+    {F_TENANT_COUNT, F_TENANT_COUNT, F_KUBELET_PODS},
+    {F_TENANT_COUNT, F_TENANT_COUNT, F_PROCESS_JOB},
+    {F_TENANT_COUNT, F_TENANT_COUNT, F_UUID},
+    {F_TENANT_COUNT, F_TENANT_COUNT, F_MINOR},
+    {F_TENANT_COUNT, F_TENANT_COUNT, F_MIG_COUNT},
+    {F_XIDS_FROM_DRIVER, F_XIDS_FROM_DRIVER, F_EVENT_COUNT},
     {F_EVENT_ID, F_EVENT_MEANING, F_EVENT_COUNT},
     {F_MANAGER_RUNNING, F_MANAGER_MODE, F_FABRIC_STATE},
     {F_MANAGER_RUNNING, F_MANAGER_MODE, F_GPU_HOP},
@@ -270,7 +293,7 @@ static const struct {
     {F_LINK_TX_RATE, F_LINK_RX_RATE, F_LINK_RX_BYTES},
     {F_LINK_INDEX, F_LINK_RX_RATE, F_NVLINK_COUNT},
     {F_C2C_INDEX, F_C2C_REPLAY_RUNS, F_C2C_COUNT},
-    {F_MIG_INDEX, F_MIG_MEMORY_FREE, F_MIG_COUNT},
+    {F_MIG_INDEX, F_MIG_ACTIVITY_FP16, F_MIG_COUNT},
     {F_PID, F_PROCESS_USER, F_PROCESS_COUNT},
     {F_EVENT_IDLE, F_EVENT_SYNC_BOOST, F_EVENTS_SUPPORTED},
     {F_CUDA_ORDINAL, F_CUDA_ORDINAL, F_BUS_ID},
@@ -308,6 +331,7 @@ void nvml_make_plan(struct nvml_plan *plan, const struct field_set *wanted)
             plan->identity_count = plan->reader_count;
     }
     plan->has_rates = field_set_has_any(wanted, F_ACTIVITY_GRAPHICS, F_ACTIVITY_NVLINK_RX) ||
+                      field_set_has_any(wanted, F_MIG_ACTIVITY_GRAPHICS, F_MIG_ACTIVITY_FP16) ||
                       field_set_has_any(wanted, F_LINK_TX_RATE, F_LINK_RX_RATE);
 }
 

@@ -4,7 +4,7 @@
 #include "model/choices.h"
 #include "model/clock.h"
 
-enum { SAMPLES = 20 };
+enum { SAMPLES = 20, LASTING_READS = 3 };
 static const double SAMPLE_INTERVAL = 0.05;
 
 static uint64_t slowdowns_of(const gpuvet_part *gpu)
@@ -30,21 +30,51 @@ static void store(const struct job *job, enum field_id id, enum field_id source,
                         part_value(job->part, source)->driver_code);
 }
 
-static void read_lasting_states(struct job *job)
+/* Samples for a second, or until the states end. */
+static void watch_briefly(struct job *job, uint64_t *slowdowns, uint64_t *recovering)
 {
-    const struct field_set *wanted = &job->plan->wanted;
-    uint64_t slowdowns = field_set_has(wanted, F_SLOWDOWN_LASTING) ? slowdowns_of(job->part) : 0;
-    bool recovering = field_set_has(wanted, F_RECOVERY_LASTING) && is_recovering(job->part);
-    for (int i = 0; i < SAMPLES && (slowdowns || recovering); i++) {
+    for (int i = 0; i < SAMPLES && (*slowdowns || *recovering); i++) {
         struct timespec pause = to_timespec(SAMPLE_INTERVAL);
         job_begin_readings(job); /* Our own waiting is no hang. */
         nanosleep(&pause, NULL);
-        if (slowdowns)
+        if (*slowdowns)
             nvml_gpu_read_again(job->device->gpu, job->plan, job->part, F_EVENTS_ACTIVE);
-        if (recovering)
+        if (*recovering)
             nvml_gpu_read_again(job->device->gpu, job->plan, job->part, F_FABRIC_STATE);
-        slowdowns &= slowdowns_of(job->part);
-        recovering &= is_recovering(job->part);
+        *slowdowns &= slowdowns_of(job->part);
+        *recovering &= is_recovering(job->part);
+    }
+}
+
+/* Returns the bits that have lasted. */
+static uint64_t extend(struct streak *streak, uint64_t bits)
+{
+    double now = monotonic_now();
+    if (!(streak->bits & bits))
+        *streak = (struct streak){bits, 0, now};
+    streak->bits &= bits;
+    streak->samples += streak->samples < LASTING_READS;
+    bool lasts =
+        streak->samples == LASTING_READS && now - streak->since >= SAMPLES * SAMPLE_INTERVAL;
+    return lasts ? streak->bits : 0;
+}
+
+static void read_lasting_states(struct job *job)
+{
+    const struct field_set *wanted = &job->plan->wanted;
+    struct device *device = job->device;
+    uint64_t slowdowns = field_set_has(wanted, F_SLOWDOWN_LASTING) ? slowdowns_of(job->part) : 0;
+    uint64_t recovering = field_set_has(wanted, F_RECOVERY_LASTING) && is_recovering(job->part);
+    if (job->plan->follows && device->is_followed) {
+        slowdowns = extend(&device->slowdown, slowdowns);
+        recovering = extend(&device->recovery, recovering);
+    } else {
+        watch_briefly(job, &slowdowns, &recovering);
+    }
+    if (job->plan->follows && !device->is_followed) {
+        device->slowdown = (struct streak){slowdowns, LASTING_READS};
+        device->recovery = (struct streak){recovering, LASTING_READS};
+        device->is_followed = true;
     }
     store(job, F_SLOWDOWN_LASTING, F_EVENTS_ACTIVE, slowdowns);
     store(job, F_RECOVERY_LASTING, F_FABRIC_ROUTE_RECOVERY, recovering);

@@ -10,6 +10,7 @@
 #include "host/host.h"
 #include "model/error.h"
 #include "model/text.h"
+#include "read/visit.h"
 
 enum { MAX_NAME_SIZE = 128, MAX_TIMEOUT = 1000 * 1000 };
 
@@ -18,6 +19,7 @@ static void replan(gpuvet_request *request)
     static atomic_uint_fast64_t last_serial;
     request->serial = ++last_serial;
     nvml_make_plan(&request->plan, &request->named);
+    request->has_steps = has_steps(&request->plan.wanted, BOTH_SIDES);
     request->procfs_may_do = host_can_list(&request->plan.wanted);
 }
 
@@ -135,6 +137,10 @@ static gpuvet_status add_matching(gpuvet_request *request, const char *pattern)
         add(request, field_id(field));
         return GPUVET_OK;
     }
+    if (strcasecmp(pattern, "checks") == 0) {
+        gpuvet_request_add_checks(request, NULL);
+        return GPUVET_OK;
+    }
     bool everything = strcmp(pattern, "*") == 0;
     bool found = false;
     for (enum field_id id = 0; id < FIELD_COUNT; id++) {
@@ -202,4 +208,58 @@ gpuvet_status gpuvet_request_set_timeouts(gpuvet_request *request, double readin
     request->reading_timeout = reading;
     request->starting_timeout = starting;
     return GPUVET_OK;
+}
+
+void gpuvet_request_follow(gpuvet_request *request)
+{
+    request->plan.follows = true;
+    replan(request);
+}
+
+/* As "name,memory.used,checks;0,3". */
+gpuvet_status gpuvet_request_encode(const gpuvet_request *request, char **text)
+{
+    size_t size;
+    *text = NULL;
+    FILE *stream = open_memstream(text, &size);
+    if (!stream)
+        return fail_no_memory();
+    for (size_t i = 0; i < request->field_count; i++)
+        fprintf(stream, "%s,", field_table[request->order[i]].name);
+    fputs(request->plan.for_checks ? "checks;" : ";", stream);
+    for (size_t i = 0; i < request->gpu_count; i++)
+        fprintf(stream, "%u,", request->gpus[i]);
+    return fclose(stream) == 0 && *text ? GPUVET_OK : fail_no_memory();
+}
+
+static gpuvet_status decode_gpus(gpuvet_request *request, char *list)
+{
+    enum { MAX_GPUS = 256 };
+    unsigned indexes[MAX_GPUS];
+    size_t count = 0;
+    for (const char *word; (word = strsep(&list, ",")) && *word;) {
+        uint64_t index;
+        if (count == MAX_GPUS || !text_to_uint(word, &index) || index > UINT16_MAX)
+            return fail(GPUVET_ERROR_INPUT, "a request names at most %d GPUs, by index", MAX_GPUS);
+        indexes[count++] = (unsigned)index;
+    }
+    return gpuvet_request_set_gpus(request, indexes, count);
+}
+
+gpuvet_status gpuvet_request_decode(const char *text, gpuvet_request **request)
+{
+    *request = NULL;
+    char *fields = strdup(text);
+    char *gpus = fields;
+    gpuvet_status status = fields ? gpuvet_request_new(request) : fail_no_memory();
+    if (status == GPUVET_OK)
+        status = gpuvet_request_add(*request, strsep(&gpus, ";"));
+    if (status == GPUVET_OK)
+        status = decode_gpus(*request, gpus);
+    free(fields);
+    if (status != GPUVET_OK) {
+        gpuvet_request_free(*request);
+        *request = NULL;
+    }
+    return status;
 }

@@ -12,6 +12,7 @@ struct gpuvet_request {
 
     struct nvml_plan plan;
     bool procfs_may_do;
+    bool has_steps; /* Something is read for the whole node, after its GPUs. */
 
     unsigned *gpus; /* NULL for all. */
     size_t gpu_count;

@@ -2,6 +2,7 @@
 #include "read/session.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -46,6 +47,8 @@ void session_release(struct session *session)
     /* What was inherited through a fork is the parent's to shut down. */
     if (!session || session->fork_count != fork_count || --session->references > 0)
         return;
+    nvml_listener_free(session->listener);
+    log_follower_free(session->log);
     free_driver(session);
     free(session->root);
     free(session->library_path);
@@ -111,6 +114,30 @@ void gpuvet_context_free(gpuvet_context *context)
     if (context)
         session_release(context->session);
     free(context);
+}
+
+static struct installation survey_installation(const struct session *session)
+{
+    struct installation found = {.gpu_count = host_count_gpus(session->root)};
+    char buffer[VERSION_SIZE];
+    const char *version = host_driver_version(session->root, buffer);
+    snprintf(found.kernel_version, sizeof found.kernel_version, "%s", version ? version : "");
+    found.library_matches = nvml_is_surely_version(session->library_path, found.kernel_version);
+    return found;
+}
+
+bool gpuvet_context_is_stale(gpuvet_context *context)
+{
+    struct session *session = context_session(context);
+    if (!session || !session->started)
+        return false;
+    struct installation now = survey_installation(session);
+    struct installation *then = &session->installation;
+    if (!session->is_surveyed)
+        *then = now;
+    session->is_surveyed = true;
+    return now.gpu_count != then->gpu_count || now.library_matches != then->library_matches ||
+           strcmp(now.kernel_version, then->kernel_version) != 0;
 }
 
 bool gpuvet_driver_available(const gpuvet_context *context)

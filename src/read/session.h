@@ -8,11 +8,31 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "host/host.h"
 #include "nvml/driver.h"
+
+enum { MAX_STEPS = 16 };
+
+/* The bits that every sample has had since `since`, on the monotonic clock. */
+struct streak {
+    uint64_t bits;
+    unsigned samples;
+    double since;
+};
+
+/* What must stay the same for a started driver to be the one that a new process would get. */
+struct installation {
+    char kernel_version[VERSION_SIZE];
+    size_t gpu_count;
+    bool library_matches;
+};
 
 struct device {
     pthread_mutex_t lock; /* Held while `gpu` is used. */
     struct nvml_gpu *gpu;
+    struct streak slowdown, recovery;
+    bool is_followed; /* Those two have had a sample. */
+    atomic_bool is_open;
     atomic_int stuck; /* Abandoned workers; no more are started behind them. */
 };
 
@@ -30,11 +50,14 @@ struct session {
     struct device *devices;
     atomic_int stuck_starting;
     atomic_int stuck_on_procfs;
-    atomic_int stuck_on_processes;
-    atomic_int stuck_on_users;
-    atomic_int stuck_on_sysfs;
-    atomic_int stuck_on_peers;
-    atomic_int stuck_on_log;
+    atomic_int stuck_on_step[MAX_STEPS];
+
+    /* For the one thread that follows the node, or the worker that runs a step for it. */
+    struct installation installation;
+    bool is_surveyed;
+    struct log_follower *log;
+    struct nvml_listener *listener;
+    struct manager_history manager;
 };
 
 /* The context's session in this process. It lasts as long as the context. NULL if out of memory. */

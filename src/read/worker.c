@@ -11,7 +11,7 @@ struct worker {
     struct nvml_plan plan;
     pthread_t thread;
 
-    pthread_mutex_t lock; /* Guards the rest, and job.stuck. */
+    pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t finished;
     gpuvet_part *checkpoint;
     double readings_began;
@@ -137,7 +137,7 @@ void job_begin_readings(struct job *job)
     pthread_mutex_unlock(&job->worker->lock);
 }
 
-bool job_checkpoint(struct job *job, atomic_int *stuck)
+bool job_checkpoint(struct job *job)
 {
     struct worker *worker = job->worker;
     if (!worker)
@@ -145,10 +145,8 @@ bool job_checkpoint(struct job *job, atomic_int *stuck)
     gpuvet_part *copy = part_clone(job->part);
     pthread_mutex_lock(&worker->lock);
     bool wanted = !worker->abandoned;
-    if (wanted)
-        job->stuck = stuck;
     part_free(worker->checkpoint);
     worker->checkpoint = copy;
     pthread_mutex_unlock(&worker->lock);
-    return wanted && *stuck == 0;
+    return wanted;
 }

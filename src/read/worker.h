@@ -14,7 +14,7 @@ struct job {
     const struct nvml_plan *plan;
     struct device *device; /* NULL for a job on the node. */
     gpuvet_part *part;
-    atomic_int *stuck;     /* Counts this job if it is given up on now. */
+    atomic_int *stuck;     /* Counts this job while it is stuck. */
     struct worker *worker; /* NULL on the calling thread. */
 };
 
@@ -38,11 +38,7 @@ gpuvet_part *worker_finish(struct worker *worker, bool *done);
 /* For the job: from here on its time counts as reading, not as starting the driver. */
 void job_begin_readings(struct job *job);
 
-/*
- * For the job, before a step that may hang: keeps what it has so far, and says which counter a
- * hang belongs to. Returns false if it should stop, having been given up on, or because earlier
- * workers are still stuck in that step.
- */
-bool job_checkpoint(struct job *job, atomic_int *stuck);
+/* For the job, before a step that may hang: keeps what it has. False if it has been given up on. */
+bool job_checkpoint(struct job *job);
 
 #endif

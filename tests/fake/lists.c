@@ -131,6 +131,7 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
 struct nvmlGpmSample_st {
     nvmlDevice_t device;
     double time;
+    unsigned gpu_instance; /* One more than its id; 0 for the whole GPU. */
 };
 
 nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *sample)
@@ -161,11 +162,20 @@ nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t sample)
     return code;
 }
 
+nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned id, nvmlGpmSample_t sample)
+{
+    nvmlReturn_t code = ASK(device, "GpmSampleGet/%u", id).code;
+    if (code == NVML_SUCCESS)
+        *sample = (struct nvmlGpmSample_st){device, seconds_now(), id + 1};
+    return code;
+}
+
 static bool is_answerable(const nvmlGpmMetricsGet_t *query)
 {
     const double shortest_interval = 0.1;
     return query->sample1 && query->sample2 && query->numMetrics <= NVML_GPM_METRIC_MAX &&
            query->sample1->device == query->sample2->device &&
+           query->sample1->gpu_instance == query->sample2->gpu_instance &&
            query->sample2->time - query->sample1->time >= shortest_interval;
 }
 
@@ -181,7 +191,10 @@ nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *query)
         return NVML_ERROR_INVALID_ARGUMENT;
     for (unsigned i = 0; i < query->numMetrics; i++) {
         nvmlGpmMetric_t *metric = &query->metrics[i];
-        struct answer answer = ask(NULL, device, "gpm/%u", metric->metricId);
+        unsigned instance = query->sample1->gpu_instance;
+        struct answer answer = instance
+                                   ? ask(NULL, device, "gpm/%u/%u", metric->metricId, instance - 1)
+                                   : ask(NULL, device, "gpm/%u", metric->metricId);
         metric->nvmlReturn = answer.code;
         metric->value = json_object_get_double(answer.value) + answer.growth;
     }

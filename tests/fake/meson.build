@@ -13,7 +13,7 @@ fake_options = {
 
 fake_nvml = shared_library(
   'nvidia-ml',
-  ['answer.c', 'description.c', 'lists.c', 'numbers.c', 'structs.c', 'system.c'],
+  ['answer.c', 'description.c', 'events.c', 'lists.c', 'numbers.c', 'structs.c', 'system.c'],
   kwargs: fake_options,
 )
 

@@ -291,3 +291,14 @@ nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t device, nvmlGpmSupport_t *su
     support->isSupportedDevice = unsigned_at(answer, 0);
     return NVML_SUCCESS;
 }
+
+/* [whether a licence is needed, whether it is held] */
+nvmlReturn_t nvmlDeviceGetGridLicensableFeatures_v4(nvmlDevice_t device,
+                                                    nvmlGridLicensableFeatures_t *features)
+{
+    struct answer answer = ASK(device, "GridLicensableFeatures");
+    features->isGridLicenseSupported = (int)number_at(answer, 0);
+    features->licensableFeaturesCount = unsigned_at(answer, 0);
+    features->gridLicensableFeatures[0].featureState = unsigned_at(answer, 1);
+    return answer.code;
+}

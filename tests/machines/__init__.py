@@ -7,7 +7,8 @@
 
 Keys. An answer's key is the NVML function without "nvmlDeviceGet", "nvmlDevice" or "nvml" and
 without its version, then its arguments: "Name", "ClockInfo/1", "field/165/3" (id and scope),
-"gpm/5", "mig/0". Versions of one call share a key. A missing key falls back to a shorter one
+"gpm/5/2" (metric and
+GPU instance), "mig/0". Versions of one call share a key. A missing key falls back to a shorter one
 ("field/165"), and then to NOT_SUPPORTED. Two kinds of key override the others: a function's exact
 name ("nvmlDeviceGetMemoryInfo_v2"), and "*" for every call but the lookup of the GPU's "Handle".
 

@@ -53,6 +53,8 @@ def _board(name, ids, subsystem, capability, vbios, inforom):
         "AccountingMode": 0,
         "AccountingBufferSize": 4000,
         "AddressingMode": 0,
+        "GridLicensableFeatures": [0, 0],
+        "xids": [],
         "GpmQueryDeviceSupport": 0,
         "P2PStatus": 0,
     }

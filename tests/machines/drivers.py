@@ -5,7 +5,8 @@ DEFAULT = "580.178.04"
 # First releases are approximate where NVIDIA backported a call.
 NEW_SYMBOLS = {
     (510,): "DeviceGetMemoryInfo_v2 DeviceGetGspFirmwareMode",
-    (520,): "GpmQueryDeviceSupport GpmSampleAlloc GpmSampleFree GpmSampleGet GpmMetricsGet",
+    (520,): """GpmQueryDeviceSupport GpmSampleAlloc GpmSampleFree GpmSampleGet GpmMigSampleGet
+        GpmMetricsGet""",
     (525,): "DeviceGetGpuFabricInfo DeviceGetGpuMaxPcieLinkGeneration",
     (535,): """DeviceGetModuleId DeviceGetJpgUtilization DeviceGetOfaUtilization
         DeviceGetConfComputeProtectedMemoryUsage DeviceGetSupportedClocksEventReasons

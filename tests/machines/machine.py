@@ -117,6 +117,7 @@ class Machine:
         kind="compute",
         mig=None,
         visible=True,
+        cgroup="0::/user.slice/user-1000.slice/session-1.scope",
     ):
         """`memory` is in bytes, or None if the driver cannot tell. `mig` is an instance's slot."""
         owners, instance_ids = [self.gpus[gpu]], [NO_INSTANCE, NO_INSTANCE]
@@ -131,6 +132,7 @@ class Machine:
             _allocate(owner, memory or 0)
         if visible:
             self._process_files |= procfs.process_files(pid, argv, uid)
+            self._process_files[f"proc/{pid}/cgroup"] = f"{cgroup}\n"
 
     def set_fabric(self, gpu, state, status=0, clique=0, cluster=bytes(16), mask=0, summary=0):
         self.gpus[gpu]["GpuFabricInfo"] = [state, status, clique, cluster.hex(), mask, summary]

@@ -1,0 +1,112 @@
+/* Xids and the checks' findings as metrics. */
+#include <string.h>
+
+#include "serve/metrics.h"
+
+const gpuvet_part *gpu_of_event(const gpuvet_part *event)
+{
+    const gpuvet_part *node = gpuvet_part_parent(event);
+    for (size_t i = 0; i < gpuvet_part_count(node, GPUVET_SCOPE_GPU); i++) {
+        const gpuvet_part *gpu = gpuvet_part_child(node, GPUVET_SCOPE_GPU, i);
+        if (strcmp(text_or(gpu, "pci.bus_id", "?"), text_or(event, "event.bus_id", "")) == 0)
+            return gpu;
+    }
+    return NULL;
+}
+
+static void write_events(struct family family, const gpuvet_part *node, const char *field)
+{
+    for (size_t i = 0; i < gpuvet_part_count(node, GPUVET_SCOPE_EVENT); i++) {
+        const gpuvet_part *event = gpuvet_part_child(node, GPUVET_SCOPE_EVENT, i);
+        const gpuvet_part *gpu = gpu_of_event(event);
+        struct labels labels;
+        labels_identify(&labels, gpu ? gpu : node, gpu ? GPUVET_SCOPE_GPU : GPUVET_SCOPE_NODE);
+        labels_add_field(&labels, "pci_bus_id", event, "event.bus_id");
+        labels_add_field(&labels, "kind", event, "event.kind");
+        labels_add_field(&labels, "code", event, "event.code");
+        labels_add_field(&labels, "action", event, "event.action");
+        double value;
+        if (gpuvet_get_real(event, field_named(field), &value) == GPUVET_PRESENT)
+            write_series(&family, &labels, value);
+    }
+}
+
+void write_xids(FILE *stream, const gpuvet_part *node)
+{
+    struct labels labels;
+    labels_clear(&labels);
+    labels_add(&labels, "source",
+               has_value(node, "event.count")                ? "kernel_log"
+               : value_is(node, "event.from_driver", "true") ? "driver"
+                                                             : NULL);
+    if (labels.length)
+        write_series(
+            &(struct family){stream, "gpuvet_xid_source_info", "Where Xids are taken from"},
+            &labels, 1);
+    write_events((struct family){stream, "gpuvet_xid_errors_total", "Xids and SXids", true}, node,
+                 "event.total");
+    write_events((struct family){stream, "gpuvet_xid_last_seen_timestamp_seconds",
+                                 "When such an Xid was last seen"},
+                 node, "event.last_time");
+}
+
+/* NULL for a check that does not apply to this machine. */
+static const char *state_of(const gpuvet_report *report, const gpuvet_rule *rule)
+{
+    const gpuvet_finding *finding;
+    for (size_t i = 0; (finding = gpuvet_report_finding(report, i)); i++) {
+        if (gpuvet_finding_rule(finding) == rule)
+            return gpuvet_verdict_name(gpuvet_finding_severity(finding));
+    }
+    if (gpuvet_report_has_passed(report, rule))
+        return gpuvet_verdict_name(GPUVET_PASS);
+    const char *reason;
+    const gpuvet_rule *other;
+    for (size_t i = 0; (other = gpuvet_report_not_checked(report, i, &reason)); i++) {
+        if (other == rule)
+            return "not_checked";
+    }
+    return NULL;
+}
+
+static void write_finding(struct family *family, const gpuvet_finding *finding)
+{
+    /* A part has only the fields of its own scope and of those above it. */
+    static const char *const places[][2] = {
+        {"port", "port.name"},
+        {"pci_bus_id", "hop.bus_id"},
+        {"pci_bus_id", "card.bus_id"},
+        {"pci_bus_id", "event.bus_id"},
+    };
+    const gpuvet_part *part;
+    for (size_t i = 0; (part = gpuvet_finding_part(finding, i)); i++) {
+        struct labels labels;
+        labels_identify(&labels, part, GPUVET_SCOPE_GPU);
+        for (size_t n = 0; n < COUNT_OF(places); n++)
+            labels_add_field(&labels, places[n][0], part, places[n][1]);
+        labels_add(&labels, "check", gpuvet_rule_id(gpuvet_finding_rule(finding)));
+        labels_add(&labels, "severity", gpuvet_verdict_name(gpuvet_finding_severity(finding)));
+        labels_add(&labels, "action", gpuvet_action_name(gpuvet_finding_action(finding)));
+        write_series(family, &labels, 1);
+    }
+}
+
+void write_checks(FILE *stream, const gpuvet_report *report)
+{
+    struct family states = {stream, "gpuvet_check_state", "The state of a check that applies here"};
+    const gpuvet_rule *rule;
+    for (size_t i = 0; (rule = gpuvet_rule_at(i)); i++) {
+        const char *state = state_of(report, rule);
+        struct labels labels;
+        labels_clear(&labels);
+        labels_add(&labels, "check", gpuvet_rule_id(rule));
+        labels_add(&labels, "state", state);
+        if (state)
+            write_series(&states, &labels, 1);
+    }
+    struct family findings = {stream, "gpuvet_finding",
+                              "What a check found, where, and the remedy"};
+    const gpuvet_finding *finding;
+    for (size_t i = 0; (finding = gpuvet_report_finding(report, i)); i++)
+        write_finding(&findings, finding);
+}

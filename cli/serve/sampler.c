@@ -1,0 +1,201 @@
+/* The process that holds the driver: what it samples, and its loop. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "check/check.h"
+#include "serve/metrics.h"
+#include "serve/serve.h"
+
+#define DEFAULT_FIELDS                                                                            \
+    "checks,count,utilization.gpu,utilization.memory,utilization.??coder,activity.*,memory.*,"    \
+    "temperature.gpu,temperature.memory,temperature.gpu.tlimit,fan.speed,power.draw,"             \
+    "enforced.power.limit,energy.total,clocks.current.sm,clocks.current.memory,"                  \
+    "clocks_event_reasons.?w_*,pcie.link.gen.current,pcie.link.width.current,"                    \
+    "pcie.errors.replays,ecc.errors.*.volatile.total,remapped_rows.*correctable,"                 \
+    "remapped_rows.pending,remapped_rows.failure,gpu_recovery_action,fabric.state,fabric.status," \
+    "fabric.cliqueId,fabric.health.summary,nvlink.count,nvlink.up,nvlink.state,nvlink.errors.*,"  \
+    "nvlink.ber.effective,nvlink.?x_bytes,c2c.state,mig.count,mig.memory.*,mig.activity.*,"       \
+    "process.count,tenant.count,tenant.processes,tenant.used_memory,port.up,port.rate,"           \
+    "port.link_downed,port.errors.*,port.?x_bytes"
+
+/* Seconds between looks at whether the driver has been replaced. */
+enum { STALE_LOOK_INTERVAL = 5 };
+
+/* The checks' own readings are not shown unless they are named too. */
+static int choose_fields(struct sampling *sampling, const char *list)
+{
+    char *words = must(strdup(list));
+    int status = EXIT_DONE;
+    char *rest;
+    for (const char *word = strtok_r(words, ", \t\r\n", &rest); word && status == EXIT_DONE;
+         word = strtok_r(NULL, ", \t\r\n", &rest)) {
+        const gpuvet_field *field = gpuvet_field_find(word);
+        char name[METRIC_NAME_SIZE];
+        if (strcasecmp(word, "checks") == 0)
+            sampling->has_checks = true;
+        else if (field && gpuvet_field_scope(field) != GPUVET_SCOPE_EVENT &&
+                 !metric_name(field, name))
+            status = complain(EXIT_USAGE,
+                              "'%s' is no metric; 'gpuvet fields --json' shows which fields are. "
+                              "Processes are summed by job or pod, in tenant.*",
+                              word);
+        else
+            status = report(gpuvet_request_add(sampling->shown, word));
+    }
+    free(words);
+    return status;
+}
+
+static void plan(struct sampling *sampling, const struct options *options)
+{
+    gpuvet_request *request = sampling->source.request;
+    const gpuvet_field *field;
+    for (size_t i = 0; (field = gpuvet_request_field(sampling->shown, i)); i++) {
+        char name[METRIC_NAME_SIZE];
+        if (metric_name(field, name) || gpuvet_field_scope(field) == GPUVET_SCOPE_EVENT)
+            gpuvet_request_add_field(request, field);
+    }
+    gpuvet_policy_set_moving_baseline(sampling->policy, sampling->baseline);
+    if (sampling->has_checks)
+        gpuvet_request_add_checks(request, sampling->policy);
+    if (options->given & OPTION(DCGM))
+        request_dcgm_fields(request);
+    gpuvet_request_follow(request);
+}
+
+int sampling_open(struct sampling *sampling, const struct options *options)
+{
+    const char *fields = options->text[OPTION_FIELDS];
+    int status = source_open(&sampling->source, options, LABEL_FIELDS);
+    if (status == EXIT_DONE)
+        status = report(gpuvet_request_new(&sampling->shown));
+    if (status == EXIT_DONE)
+        status = report(gpuvet_snapshot_new(&sampling->baseline));
+    if (status == EXIT_DONE)
+        status = make_policy(options, &sampling->policy);
+    if (status == EXIT_DONE)
+        status = choose_fields(sampling, fields ? fields : DEFAULT_FIELDS);
+    /* Neither of these touches the driver. They fail now if they would in the sampler. */
+    if (status == EXIT_DONE)
+        status = report(gpuvet_context_new(options->text[OPTION_SYSROOT],
+                                           options->text[OPTION_NVML_LIBRARY],
+                                           &sampling->source.context));
+    if (status == EXIT_DONE && options->given & OPTION(DEMO))
+        status = report(gpuvet_snapshot_demo(sampling->baseline, options->text[OPTION_DEMO]));
+    sampling->has_checks |= (options->given & POLICY_OPTIONS) != 0;
+    if (status == EXIT_DONE)
+        plan(sampling, options);
+    return status;
+}
+
+void sampling_close(struct sampling *sampling)
+{
+    gpuvet_context_free(sampling->source.context);
+    source_close(&sampling->source);
+    gpuvet_request_free(sampling->shown);
+    gpuvet_policy_free(sampling->policy);
+    gpuvet_snapshot_free(sampling->baseline);
+}
+
+struct history {
+    gpuvet_snapshot *next_baseline;
+    double moved;     /* When that was taken; 0 before the first sample. */
+    double looked_at; /* The installation. */
+};
+
+/* The baseline is always between one and two windows old, once there has been time for that. */
+static void move_baseline(struct sampling *sampling, struct history *history, double now)
+{
+    const struct source *source = &sampling->source;
+    if (history->moved > 0 && now - history->moved < source->options->number[OPTION_WINDOW])
+        return;
+    gpuvet_snapshot_copy(sampling->baseline,
+                         history->moved > 0 ? history->next_baseline : source->snapshot);
+    gpuvet_snapshot_copy(history->next_baseline, source->snapshot);
+    history->moved = now;
+}
+
+static void write_page(const struct sampling *sampling, FILE *page, struct summary *summary)
+{
+    const struct source *source = &sampling->source;
+    const gpuvet_part *node = gpuvet_snapshot_node(source->snapshot);
+    gpuvet_report *result = NULL;
+    gpuvet_get_real(node, field_named("timestamp"), &summary->timestamp);
+    if (!source_can_be_judged(source) ||
+        gpuvet_check(source->snapshot, sampling->policy, &result) != GPUVET_OK) {
+        snprintf(summary->line, sizeof summary->line, "unknown: %.400s", gpuvet_last_error());
+        return;
+    }
+    summary->verdict = gpuvet_report_verdict(result);
+    summary->has_verdict = sampling->has_checks || summary->verdict != GPUVET_PASS;
+    FILE *line = must(fmemopen(summary->line, sizeof summary->line, "w"));
+    print_status_line(line, &(struct judgement){node, result, summary->verdict},
+                      summary->has_verdict ? gpuvet_verdict_name(summary->verdict) : "not checked",
+                      sizeof summary->line - 2);
+    fclose(line);
+    summary->line[strcspn(summary->line, "\n")] = '\0';
+
+    write_readings(page, node, sampling->shown);
+    write_xids(page, node);
+    write_checks(page, result);
+    if (source->options->given & OPTION(DCGM))
+        write_dcgm(page, node, source->options->text[OPTION_DCGM]);
+    gpuvet_report_free(result);
+}
+
+/* After a reload all our handles fail. A hung call is not left behind, since it may yet return. */
+static bool is_spent(const struct source *source, struct history *history, double now)
+{
+    const gpuvet_part *node = gpuvet_snapshot_node(source->snapshot);
+    bool any_answers = false;
+    for (size_t i = 0; i < gpuvet_part_count(node, GPUVET_SCOPE_GPU); i++) {
+        const gpuvet_part *gpu = gpuvet_part_child(node, GPUVET_SCOPE_GPU, i);
+        if (gpuvet_get_reason(gpu, field_named("reachable")) == GPUVET_TIMED_OUT)
+            return false;
+        any_answers |= has_value(gpu, "reachable");
+    }
+    if (source->outcome.status != GPUVET_OK || !any_answers)
+        return !value_is(node, "driver.state", "hung");
+    if (now - history->looked_at < STALE_LOOK_INTERVAL)
+        return false;
+    history->looked_at = now;
+    return gpuvet_context_is_stale(source->context);
+}
+
+/* Returns whether to go on. */
+static bool take_sample(struct sampling *sampling, struct history *history)
+{
+    struct summary summary = {
+        .began = monotonic_seconds(), .verdict = GPUVET_UNKNOWN, .has_verdict = true};
+    if (source_try(&sampling->source))
+        move_baseline(sampling, history, summary.began);
+    char *text = NULL;
+    FILE *page = must(open_memstream(&text, &summary.size));
+    write_page(sampling, page, &summary);
+    summary.is_last = is_spent(&sampling->source, history, summary.began);
+    bool sent = fclose(page) == 0 && child_send(&summary, sizeof summary, text, summary.size);
+    free(text);
+    return sent && !summary.is_last;
+}
+
+_Noreturn void run_sampler(struct sampling *sampling)
+{
+    const struct options *options = sampling->source.options;
+    struct history history = {0};
+    struct loop loop = {.interval = options->number[OPTION_INTERVAL], .keeps_signals = true};
+    signal(SIGTERM, SIG_IGN); /* A service manager sends it to both, and the front ends us. */
+    signal(SIGCHLD, SIG_DFL);
+    gpuvet_snapshot_new(&history.next_baseline);
+    must(history.next_baseline);
+    bool answers = !*sampling->folder || (options->given & OPTION(DEMO));
+    while (loop_continues(&loop) && take_sample(sampling, &history)) {
+        if (!answers && sampling->source.outcome.status == GPUVET_OK) {
+            answer_queries(sampling->source.context, options, sampling->folder);
+            answers = true;
+        }
+    }
+    _exit(0);
+}

@@ -1,0 +1,114 @@
+/*
+ * `gpuvet serve` is two processes. The sampler holds the driver: it reads, judges, writes a page
+ * of metrics, and answers other commands' queries. The front never touches the driver: it serves
+ * the newest page, and replaces a sampler that has ended.
+ */
+#ifndef GPUVET_CLI_SERVE_H
+#define GPUVET_CLI_SERVE_H
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+
+#include "sockets.h"
+#include "source.h"
+
+/* sampler.c */
+
+/* What the sampler is to do. The front makes it once, and each sampler inherits it. */
+struct sampling {
+    struct source source;
+    gpuvet_request *shown; /* The fields that become metrics. */
+    gpuvet_policy *policy;
+    gpuvet_snapshot *baseline;
+    bool has_checks;
+    char folder[PATH_MAX]; /* Of our sockets; empty if we have none. */
+};
+
+/* What the sampler sends for each sample, followed by `size` bytes of metrics. */
+struct summary {
+    size_t size;
+    double began;     /* On the monotonic clock. */
+    double timestamp; /* The same moment, in seconds since 1970. */
+    gpuvet_verdict verdict;
+    bool has_verdict; /* A pass on the few readings that --fields leaves is none. */
+    bool is_last;     /* Only a new process can see more. */
+    char line[512];
+};
+
+/* Call sampling_close() whatever this returns. */
+int sampling_open(struct sampling *sampling, const struct options *options);
+void sampling_close(struct sampling *sampling);
+_Noreturn void run_sampler(struct sampling *sampling);
+
+/* queries.c: answers on a thread of its own, for as long as the process lasts. */
+void answer_queries(gpuvet_context *context, const struct options *options, const char *folder);
+
+/* The front. */
+
+enum sampler_state {
+    SAMPLER_STARTING,
+    SAMPLER_RUNNING,
+    SAMPLER_STALLED,
+    SAMPLER_CRASHED,
+    SAMPLER_RELEASED
+};
+
+struct server {
+    const struct options *options;
+    struct event_base *base;
+    struct sampling sampling;
+
+    enum sampler_state state;
+    struct summary summary; /* Of the newest sample; of none if `began` is 0. */
+    struct evbuffer *page;  /* Its metrics, or nothing if they are no longer to be believed. */
+    char logged[512];       /* The last verdict on standard error. */
+    int textfile_error;
+
+    pid_t sampler; /* 0 if there is none, not even one that cannot end. */
+    bool is_late;
+    bool is_ending; /* It was killed, or said that it would end. */
+    struct event *input;
+    struct evbuffer *received;
+    struct event *timer; /* For the sampler's silence, or to start the next. */
+
+    struct control *control;
+    struct http *http;
+};
+
+/* supervisor.c */
+
+void supervisor_start(struct server *server);
+void supervisor_on_child(evutil_socket_t signal_number, short what, void *server);
+void supervisor_release(struct server *server);
+void supervisor_resume(struct server *server);
+void supervisor_end(struct server *server);
+
+/* page.c */
+
+/* Sets the state, and takes over the metrics that go with it, which may be NULL. */
+void publish(struct server *server, enum sampler_state state, struct evbuffer *page);
+
+/* Appends the newest metrics with their age and the verdict. */
+void add_metrics(const struct server *server, struct evbuffer *buffer);
+
+/* The verdict in a line. `is_fit` may be NULL. */
+const char *describe_health(const struct server *server, bool *is_fit);
+
+/* http.c */
+
+int http_start(struct server *server, const char *address);
+void http_end(struct http *http);
+
+/* control.c */
+
+/* Takes the folder for our sockets. Without one, the metrics are served all the same. */
+void control_start(struct server *server);
+
+/* Tells those who wait for the GPUs to be released that they are. */
+void control_announce_release(struct control *control);
+void control_end(struct server *server);
+
+/* The other end: sends a word to the running server, and returns the exit status. */
+int control_send(const struct options *options, const char *word);
+
+#endif

@@ -1,0 +1,143 @@
+/* Who has each GPU: the owners of its processes, and the pods that the kubelet gave it to. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "host/host.h"
+#include "host/kubelet.h"
+
+enum { JOB, NAMESPACE, POD, CONTAINER, NAME_COUNT };
+#define NO_INSTANCE UINT64_MAX
+
+struct identity {
+    const char *names[NAME_COUNT]; /* NULL for none. */
+    uint64_t gpu_instance;
+};
+
+/* A container whose name could not be found counts as the pod's container that has the GPU. */
+static bool is_tenant(const gpuvet_part *tenant, const struct identity *identity)
+{
+    for (unsigned i = 0; i < NAME_COUNT; i++) {
+        const char *own = part_text(tenant, F_TENANT_JOB + i);
+        const char *name = identity->names[i];
+        bool may_lack = i == CONTAINER || (i == JOB && part_is(tenant, F_TENANT_PROCESSES, 0));
+        if (own && name ? strcmp(own, name) != 0 : own != name && !may_lack)
+            return false;
+    }
+    return part_uint_or(tenant, F_TENANT_GPU_INSTANCE, NO_INSTANCE) == identity->gpu_instance;
+}
+
+static gpuvet_part *tenant_for(gpuvet_part *gpu, const struct identity *identity)
+{
+    for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_TENANT); i++) {
+        if (is_tenant(part_child(gpu, GPUVET_SCOPE_TENANT, i), identity))
+            return part_child(gpu, GPUVET_SCOPE_TENANT, i);
+    }
+    gpuvet_part *tenant = part_add_numbered(gpu, GPUVET_SCOPE_TENANT);
+    if (!tenant)
+        return NULL;
+    part_set_reasons(tenant, F_TENANT_JOB, F_TENANT_GPU_INSTANCE, GPUVET_NOT_APPLICABLE, 0);
+    for (unsigned i = 0; i < NAME_COUNT; i++) {
+        if (identity->names[i])
+            part_set_text(tenant, F_TENANT_JOB + i, identity->names[i]);
+    }
+    if (identity->gpu_instance != NO_INSTANCE)
+        part_set_uint(tenant, F_TENANT_GPU_INSTANCE, identity->gpu_instance);
+    part_set_uint(tenant, F_TENANT_PROCESSES, 0);
+    part_set_uint(tenant, F_TENANT_MEMORY, 0);
+    return tenant;
+}
+
+/* A share of a device is "<id>::3" to NVIDIA's plugin, and "<id>/vgpu3" to Google's. */
+static bool is_device(const char *device, const char *id)
+{
+    size_t length = id ? strlen(id) : 0;
+    return length && strncmp(device, id, length) == 0 &&
+           (!device[length] || strncmp(device + length, "::", 2) == 0 ||
+            strncmp(device + length, "/vgpu", strlen("/vgpu")) == 0);
+}
+
+static void add_holder(gpuvet_part *gpu, const struct allocation *allocation)
+{
+    struct identity identity = {
+        {NULL, allocation->pod_namespace, allocation->pod, allocation->container}, NO_INSTANCE};
+    char by_number[64];
+    uint64_t minor = part_uint_or(gpu, F_MINOR, UINT64_MAX);
+    snprintf(by_number, sizeof by_number, "nvidia%" PRIu64, minor);
+    if (is_device(allocation->device, part_text(gpu, F_UUID)) ||
+        is_device(allocation->device, by_number))
+        tenant_for(gpu, &identity);
+    for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_MIG); i++) {
+        const gpuvet_part *instance = part_child(gpu, GPUVET_SCOPE_MIG, i);
+        identity.gpu_instance = part_uint_or(instance, F_MIG_GPU_INSTANCE, NO_INSTANCE);
+        snprintf(by_number, sizeof by_number, "nvidia%" PRIu64 "/gi%" PRIu64, minor,
+                 identity.gpu_instance);
+        if (is_device(allocation->device, part_text(instance, F_MIG_UUID)) ||
+            is_device(allocation->device, by_number))
+            tenant_for(gpu, &identity);
+    }
+}
+
+static void add_holders(const struct allocation *allocation, void *node)
+{
+    for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_GPU); i++)
+        add_holder(part_child(node, GPUVET_SCOPE_GPU, i), allocation);
+}
+
+static void add_process(gpuvet_part *gpu, const gpuvet_part *process)
+{
+    struct identity identity = {{0}, part_uint_or(process, F_PROCESS_GPU_INSTANCE, NO_INSTANCE)};
+    for (unsigned i = 0; i < (part_has(process, F_PROCESS_POD) ? NAME_COUNT : JOB + 1); i++)
+        identity.names[i] = part_text(process, F_PROCESS_JOB + i);
+    gpuvet_part *tenant =
+        identity.names[JOB] || identity.names[POD] ? tenant_for(gpu, &identity) : NULL;
+    if (!tenant)
+        return;
+    /* Slurm may run inside the pod that holds the GPU. */
+    part_copy(tenant, F_TENANT_JOB, process, F_PROCESS_JOB);
+    part_set_uint(tenant, F_TENANT_PROCESSES, part_uint_or(tenant, F_TENANT_PROCESSES, 0) + 1);
+    if (!part_has(process, F_PROCESS_MEMORY))
+        part_copy(tenant, F_TENANT_MEMORY, process, F_PROCESS_MEMORY);
+    else if (part_has(tenant, F_TENANT_MEMORY))
+        part_set_uint(tenant, F_TENANT_MEMORY,
+                      part_value(tenant, F_TENANT_MEMORY)->uint +
+                          part_value(process, F_PROCESS_MEMORY)->uint);
+}
+
+static void add_processes(gpuvet_part *gpu)
+{
+    /* Why some process may belong to a tenant without being counted for it. */
+    gpuvet_reason doubt = part_reason(gpu, F_PROCESS_COUNT);
+    for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_PROCESS); i++) {
+        const gpuvet_part *process = part_child(gpu, GPUVET_SCOPE_PROCESS, i);
+        gpuvet_reason reason = part_reason(process, F_PROCESS_POD);
+        if (reason != GPUVET_PRESENT && reason != GPUVET_NOT_APPLICABLE)
+            doubt = reason == GPUVET_NOT_COLLECTED ? GPUVET_TIMED_OUT : reason;
+        add_process(gpu, process);
+    }
+    size_t count = part_count(gpu, GPUVET_SCOPE_TENANT);
+    part_set_uint(gpu, F_TENANT_COUNT, count);
+    if (doubt == GPUVET_PRESENT)
+        return;
+    if (count == 0)
+        part_set_reason(gpu, F_TENANT_COUNT, doubt, 0);
+    for (size_t i = 0; i < count; i++) {
+        gpuvet_part *tenant = part_child(gpu, GPUVET_SCOPE_TENANT, i);
+        if (part_is(tenant, F_TENANT_PROCESSES, 0))
+            part_set_reasons(tenant, F_TENANT_PROCESSES, F_TENANT_MEMORY, doubt, 0);
+    }
+}
+
+void host_read_tenants(const char *root, gpuvet_part *node)
+{
+    for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_GPU); i++)
+        part_resize(part_child(node, GPUVET_SCOPE_GPU, i), GPUVET_SCOPE_TENANT, 0);
+    size_t pods = 0;
+    gpuvet_reason reason = kubelet_list(root, add_holders, node, &pods);
+    if (reason == GPUVET_PRESENT)
+        part_set_uint(node, F_KUBELET_PODS, pods);
+    else
+        part_set_reason(node, F_KUBELET_PODS, reason, 0);
+    for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_GPU); i++)
+        add_processes(part_child(node, GPUVET_SCOPE_GPU, i));
+}
