@@ -44,16 +44,21 @@ def family(pid: int) -> list[int]:
     return [pid, *map(int, found.stdout.split())]
 
 
+def memory_of(parent: int) -> dict[str, float]:
+    """Rss and Pss in MiB, summed with those of its children."""
+    totals = {"Rss": 0.0, "Pss": 0.0}
+    for pid in family(parent):
+        for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
+            name, _, rest = line.partition(":")
+            if name in totals:
+                totals[name] += int(rest.split()[0]) / 1024
+    return totals
+
+
 def memory_mib(command: list[str]) -> dict[str, float]:
-    """Rss and Pss of a running command, summed with those of its children."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
         time.sleep(1)
-        totals = {"Rss": 0.0, "Pss": 0.0}
-        for pid in family(process.pid):
-            for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
-                name, _, rest = line.partition(":")
-                if name in totals:
-                    totals[name] += int(rest.split()[0]) / 1024
+        totals = memory_of(process.pid)
         process.terminate()
     return totals
 

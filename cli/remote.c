@@ -34,11 +34,15 @@ static gpuvet_status ask(gpuvet_context *unused, const gpuvet_request *request,
     FILE *stream = must(fdopen(server, "r"));
     char *json = NULL;
     size_t room = 0;
-    ssize_t size = send_request(server, request) ? getline(&json, &room, stream) : -1;
+    /* We look at the host while the server reads. */
+    size_t count = send_request(server, request) ? gpuvet_certain_gpu_count() : 0;
+    ssize_t size = count ? getline(&json, &room, stream) : -1;
     bool loaded = size > 0 && gpuvet_snapshot_load(snapshot, json, (size_t)size) == GPUVET_OK;
     free(json);
     fclose(stream);
-    return loaded && gpuvet_snapshot_suits_caller(snapshot) ? GPUVET_OK : GPUVET_ERROR_DRIVER;
+    return loaded && uint_or(gpuvet_snapshot_node(snapshot), "count", 0) == count
+               ? GPUVET_OK
+               : GPUVET_ERROR_DRIVER;
 }
 
 bool remote_read(struct source *source)

@@ -262,11 +262,12 @@ gpuvet_status gpuvet_read_driver_side(gpuvet_context *context, const gpuvet_requ
                                       gpuvet_snapshot *snapshot);
 
 /**
- * Whether the driver would show the calling process the GPUs that it showed the process that read
- * @p snapshot: it may open them all, there are no others, and its NVML is of the same release.
- * It does not enter the driver. The two processes must share a pid namespace.
+ * How many GPUs the driver would show the calling process, if that is certainly all of the node's:
+ * it may open each, none has MIG instances, and its NVML is of the driver's release. Otherwise 0.
+ * It does not enter the driver. Take another process's reading only if that has this `count`, and
+ * was made in the same pid namespace.
  */
-bool gpuvet_snapshot_suits_caller(const gpuvet_snapshot *snapshot);
+size_t gpuvet_certain_gpu_count(void);
 
 /** Whether gpuvet_read_host_side() has anything to add. */
 bool gpuvet_request_has_host_side(const gpuvet_request *request);

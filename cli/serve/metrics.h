@@ -51,7 +51,8 @@ double metric_scale(const gpuvet_field *field);
 /* metrics.c */
 
 /* The fields that every sample needs, to say which part a series is about. */
-#define LABEL_FIELDS "host.name,reachable,name,uuid,pci.bus_id,minor_number,vbios_version"
+#define LABEL_FIELDS \
+    "host.name,reachable,name,uuid,pci.bus_id,minor_number,vbios_version,mig.mode.current"
 
 void write_readings(FILE *stream, const gpuvet_part *node, const gpuvet_request *shown);
 

@@ -43,6 +43,13 @@ static bool drop_ending(char *name, const char *ending)
     return found;
 }
 
+static void drop_word(char *name, const char *word)
+{
+    char *found = strstr(name, word);
+    if (found)
+        memmove(found, found + strlen(word), strlen(found + strlen(word)) + 1);
+}
+
 static void append(char name[METRIC_NAME_SIZE], const char *text)
 {
     snprintf(name + strlen(name), METRIC_NAME_SIZE - strlen(name), "%s", text);
@@ -61,6 +68,8 @@ bool metric_name(const gpuvet_field *field, char name[METRIC_NAME_SIZE])
     }
     *end = '\0';
 
+    drop_word(name, "_histogram"); /* A name must not hold that of a type. */
+    drop_word(name, "_summary");
     bool is_counter = gpuvet_field_flags(field) & GPUVET_FIELD_COUNTER;
     const char *unit = units[gpuvet_field_unit(field)].suffix;
     /* Endings in _count and _total are kept for histograms and counters. */

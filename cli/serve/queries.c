@@ -18,6 +18,7 @@ static const double PATIENCE = 0.1;
 static struct {
     gpuvet_context *context;
     const struct options *options;
+    uint64_t gpu_count;
     int socket;
 } service;
 
@@ -39,15 +40,18 @@ static gpuvet_request *receive_request(int client)
 
 static void answer(int client, gpuvet_snapshot *snapshot)
 {
-    /* A shorter deadline than the samples' would make a slow GPU count as hung for them too. */
-    const double *seconds = service.options->number;
     socket_set_patience(client, PATIENCE);
     gpuvet_request *request = receive_request(client);
     char *json = NULL;
-    if (request &&
+    /*
+     * A lone GPU needs no worker: if it hangs, there is nothing else to answer for. A shorter
+     * deadline than the samples' would make a slow GPU count as hung for them too.
+     */
+    const double *seconds = service.options->number;
+    if (request && service.gpu_count > 1)
         gpuvet_request_set_timeouts(request, seconds[OPTION_TIMEOUT],
-                                    seconds[OPTION_START_TIMEOUT]) == GPUVET_OK &&
-        gpuvet_read_driver_side(service.context, request, snapshot) == GPUVET_OK &&
+                                    seconds[OPTION_START_TIMEOUT]);
+    if (request && gpuvet_read_driver_side(service.context, request, snapshot) == GPUVET_OK &&
         gpuvet_snapshot_save(snapshot, 0, &json) == GPUVET_OK) {
         size_t size = strlen(json);
         json[size] = '\n';
@@ -71,8 +75,9 @@ static void *serve_queries(void *snapshot)
     return NULL;
 }
 
-void answer_queries(gpuvet_context *context, const struct options *options, const char *folder)
+void answer_queries(const struct source *source, const char *folder)
 {
+    const struct options *options = source->options;
     /* Whoever may not open the driver may not ask us either. */
     char path[PATH_MAX];
     struct stat device = {.st_mode = S_IRUSR | S_IWUSR, .st_gid = (gid_t)-1};
@@ -80,7 +85,8 @@ void answer_queries(gpuvet_context *context, const struct options *options, cons
     snprintf(path, sizeof path, "%s/dev/nvidiactl", root ? root : "");
     stat(path, &device);
 
-    service.context = context;
+    service.context = source->context;
+    service.gpu_count = uint_or(gpuvet_snapshot_node(source->snapshot), "count", 0);
     service.options = options;
     service.socket = socket_listen(folder, "query", device.st_mode & 0666, device.st_gid);
     gpuvet_snapshot *snapshot;

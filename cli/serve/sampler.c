@@ -193,7 +193,7 @@ _Noreturn void run_sampler(struct sampling *sampling)
     bool answers = !*sampling->folder || (options->given & OPTION(DEMO));
     while (loop_continues(&loop) && take_sample(sampling, &history)) {
         if (!answers && sampling->source.outcome.status == GPUVET_OK) {
-            answer_queries(sampling->source.context, options, sampling->folder);
+            answer_queries(&sampling->source, sampling->folder);
             answers = true;
         }
     }

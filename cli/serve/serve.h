@@ -41,7 +41,7 @@ void sampling_close(struct sampling *sampling);
 _Noreturn void run_sampler(struct sampling *sampling);
 
 /* queries.c: answers on a thread of its own, for as long as the process lasts. */
-void answer_queries(gpuvet_context *context, const struct options *options, const char *folder);
+void answer_queries(const struct source *source, const char *folder);
 
 /* The front. */
 

@@ -68,10 +68,21 @@ size_t host_count_gpus(const char *root)
     return count;
 }
 
-bool host_may_open_gpus(const char *root, size_t count)
+static bool surely_has_no_instances(const char *root, unsigned minor)
+{
+    DIR *folder = host_open_folder(root, DRIVER_FOLDER "/capabilities/gpu%u/mig", minor);
+    if (!folder) /* Container runtimes hide the whole folder of capabilities. */
+        return errno == ENOENT && host_access(root, F_OK, DRIVER_FOLDER "/capabilities");
+    bool empty = !host_next_name(folder);
+    closedir(folder);
+    return empty;
+}
+
+bool host_has_whole_gpus(const char *root, size_t count)
 {
     for (size_t minor = 0; minor < count; minor++) {
-        if (!host_access(root, R_OK | W_OK, "/dev/nvidia%zu", minor))
+        if (!host_access(root, R_OK | W_OK, "/dev/nvidia%zu", minor) ||
+            !surely_has_no_instances(root, (unsigned)minor))
             return false;
     }
     return host_control_device_error(root) == 0;
@@ -119,16 +130,6 @@ static bool is_on_the_bus(const char *root, const char *bus_id)
            strcmp(vendor, "\xde\x10") == 0;
 }
 
-static bool surely_has_no_instances(const char *root, unsigned minor)
-{
-    DIR *folder = host_open_folder(root, DRIVER_FOLDER "/capabilities/gpu%u/mig", minor);
-    if (!folder) /* Container runtimes hide the whole folder of capabilities. */
-        return errno == ENOENT && host_access(root, F_OK, DRIVER_FOLDER "/capabilities");
-    bool empty = !host_next_name(folder);
-    closedir(folder);
-    return empty;
-}
-
 /*
  * NVML leaves out GPUs that the caller cannot open, and numbers the rest in an order that it
  * does not promise. Where minor numbers and bus order agree, there is no other order to take.
@@ -140,8 +141,8 @@ static bool list_gpu(const char *root, bus_address address, unsigned index, gpuv
     part_set_uint(gpu, F_INDEX, index);
     part_set_uint(gpu, F_REACHABLE, true);
     part_set_uint(gpu, F_MIG_COUNT, 0);
-    return is_on_the_bus(root, bus_id) && surely_has_no_instances(root, index) &&
-           read_information(root, bus_id, gpu) && part_is(gpu, F_MINOR, index);
+    return is_on_the_bus(root, bus_id) && read_information(root, bus_id, gpu) &&
+           part_is(gpu, F_MINOR, index);
 }
 
 bool host_list_gpus(const char *root, const char *version, gpuvet_part *node)
@@ -149,7 +150,7 @@ bool host_list_gpus(const char *root, const char *version, gpuvet_part *node)
     size_t count;
     bus_address *addresses = list_addresses(root, &count);
     bool certain =
-        count > 0 && host_may_open_gpus(root, count) && part_resize(node, GPUVET_SCOPE_GPU, count);
+        count > 0 && host_has_whole_gpus(root, count) && part_resize(node, GPUVET_SCOPE_GPU, count);
     for (unsigned i = 0; i < count && certain; i++)
         certain = list_gpu(root, addresses[i], i, part_child(node, GPUVET_SCOPE_GPU, i));
     free(addresses);

@@ -67,8 +67,8 @@ int host_control_device_error(const char *root);
 /* How many GPUs the kernel driver has. It does not enter the driver. */
 size_t host_count_gpus(const char *root);
 
-/* Whether the caller may open the control device, and GPUs of the minor numbers below `count`. */
-bool host_may_open_gpus(const char *root, size_t count);
+/* Whether the caller may open the GPUs of minor numbers below `count`, and none has instances. */
+bool host_has_whole_gpus(const char *root, size_t count);
 
 /* Whether host_list_gpus() can give every wanted field. */
 bool host_can_list(const struct field_set *wanted);

@@ -57,14 +57,16 @@ static void copy_range(gpuvet_part *to, const gpuvet_part *from, const struct re
 static void run_reader(const struct reading *reading, const struct reader *reader)
 {
     gpuvet_part *fixed = reading->gpu->fixed;
-    if (reader->fixed && part_value(fixed, reader->first)->collected) {
+    if ((reader->fixed || reader->stays_unsupported) &&
+        part_value(fixed, reader->first)->collected) {
         copy_range(reading->part, fixed, reader);
         return;
     }
     nv_return code = reader->read(reading, reader);
     if (code != NV_SUCCESS)
         store_failure(reading->part, reader->first, reader->last, code);
-    if (reader->fixed && (part_has(reading->part, reader->first) || is_too_new(code)))
+    if (reader->fixed ? part_has(reading->part, reader->first) || is_too_new(code)
+                      : reader->stays_unsupported && is_too_new(code))
         copy_range(fixed, reading->part, reader);
 }
 
@@ -88,7 +90,8 @@ void nvml_gpu_identify(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuve
 
 void nvml_gpu_read(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpuvet_part *part)
 {
-    const struct reading reading = {gpu, gpu->nvml, gpu->device, &plan->wanted, part};
+    const struct reading reading = {gpu,           gpu->nvml, gpu->device,
+                                    &plan->wanted, part,      plan->mig_is_off};
     for (unsigned i = plan->identity_count; i < plan->reader_count; i++)
         run_reader(&reading, plan->readers[i]);
     if (wants(&reading, F_REACHABLE) || part_reason(part, F_REACHABLE) == GPUVET_DRIVER_ERROR)

@@ -5,6 +5,9 @@
 
 nv_return for_each_mig_instance(const struct reading *reading, mig_visitor *visit, void *data)
 {
+    if (reading->mig_is_off ||
+        (wants(reading, F_MIG_MODE) && part_is(reading->part, F_MIG_MODE, false)))
+        return NV_SUCCESS;
     unsigned enabled = 0;
     unsigned pending = 0;
     nv_return code = DEVICE_CALL(reading, DeviceGetMigMode, &enabled, &pending);

@@ -35,6 +35,7 @@ struct reading {
     nv_device device;
     const struct field_set *wanted;
     gpuvet_part *part;
+    bool mig_is_off;
 };
 
 /* On any code but NV_SUCCESS the caller gives its reason to all of the reader's fields. */
@@ -47,6 +48,7 @@ struct reader {
     size_t function;   /* For readers that serve many calls: the offset in struct nvml. */
     unsigned argument; /* For calls that take one. */
     bool fixed;
+    bool stays_unsupported; /* The hardware lacks it, and the firmware takes long to say so. */
 };
 
 /* The field must have a reader of its own, and not be batched. */

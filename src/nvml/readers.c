@@ -191,7 +191,7 @@ static const struct reader readers[] = {
     {ONE(TEMP_MARGIN, versioned), CALL(MarginTemperature)},
     {ONE(TEMP_SLOWDOWN, number_of), CALL(TemperatureThreshold), OF(TEMPERATURE_THRESHOLD_SLOWDOWN), FIXED},
     {ONE(TEMP_SHUTDOWN, number_of), CALL(TemperatureThreshold), OF(TEMPERATURE_THRESHOLD_SHUTDOWN), FIXED},
-    {ONE(FAN_SPEED, number), CALL(FanSpeed)},
+    {ONE(FAN_SPEED, number), CALL(FanSpeed), .stays_unsupported = true},
     {ONE(POWER_MANAGEMENT, number), CALL(PowerManagementMode), FIXED},
     {ONE(POWER_DRAW, number), CALL(PowerUsage)},
     {ONE(POWER_LIMIT, number), CALL(PowerManagementLimit)},

@@ -9,6 +9,9 @@
 /* Seconds that a rate spends waiting for its second sample, which is no fault of the GPU. */
 static const double RATE_ALLOWANCE = 0.11;
 
+/* Seconds for which MIG counts as off. Instances that are made meanwhile show in procfs at once. */
+static const double MIG_MODE_LIFETIME = 6;
+
 static double later(double a, double b)
 {
     return a > b ? a : b;
@@ -29,6 +32,11 @@ static bool read_from_driver(struct job *job)
         nvml_gpu_start_rates(gpu, plan);
     nvml_gpu_read(gpu, plan, job->part);
     follow_up(job);
+    if (field_set_has(&plan->wanted, F_MIG_MODE)) {
+        bool is_off = part_is(job->part, F_MIG_MODE, false) ||
+                      part_reason(job->part, F_MIG_MODE) == GPUVET_UNSUPPORTED;
+        job->device->mig_is_off_until = is_off ? monotonic_now() + MIG_MODE_LIFETIME : 0;
+    }
     return true;
 }
 

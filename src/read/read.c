@@ -153,14 +153,18 @@ static bool has_failure(const gpuvet_part *part)
 }
 
 /* With MIG on, what the driver shows depends on the caller's privileges and capability files. */
-static bool may_use_mig(const gpuvet_part *node)
+static bool mig_was_lately_off(const struct session *session, const gpuvet_request *request)
 {
-    for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_GPU); i++) {
-        const gpuvet_part *gpu = part_child(node, GPUVET_SCOPE_GPU, i);
-        if (!part_is(gpu, F_MIG_MODE, false) && part_reason(gpu, F_MIG_MODE) != GPUVET_UNSUPPORTED)
-            return true;
+    if (!session || !session->started)
+        return false;
+    double now = monotonic_now();
+    size_t count = nvml_gpu_count(session->nvml);
+    for (size_t i = 0; i < (request->gpus ? request->gpu_count : count); i++) {
+        size_t index = request->gpus ? request->gpus[i] : i;
+        if (index >= count || now >= session->devices[index].mig_is_off_until)
+            return false;
     }
-    return false;
+    return true;
 }
 
 gpuvet_status gpuvet_read_driver_side(gpuvet_context *context, const gpuvet_request *request,
@@ -171,19 +175,26 @@ gpuvet_status gpuvet_read_driver_side(gpuvet_context *context, const gpuvet_requ
         if (field->flags & GPUVET_FIELD_SLOW)
             return fail(GPUVET_ERROR_UNCERTAIN, "%s must be read by the caller", field->name);
     }
-    /* Asking for the mode also shows that the GPU behind our handle is still there. */
+    /* A handle outlasts its GPU. The mode costs half a millisecond, so a recent answer serves. */
+    const struct session *session = context_session(context);
     gpuvet_request guarded = *request;
-    gpuvet_request_add_field(&guarded, &field_table[F_MIG_MODE]);
+    gpuvet_request_add_field(&guarded, &field_table[F_REACHABLE]);
+    guarded.plan.mig_is_off = mig_was_lately_off(session, request);
+    if (!guarded.plan.mig_is_off)
+        gpuvet_request_add_field(&guarded, &field_table[F_MIG_MODE]);
     gpuvet_status status = read_sides(context, &guarded, snapshot, SIDE_DRIVER);
-    if (status == GPUVET_OK && (may_use_mig(snapshot->node) || has_failure(snapshot->node)))
+    if (status == GPUVET_OK &&
+        (!mig_was_lately_off(session, request) || has_failure(snapshot->node)))
         return fail(GPUVET_ERROR_UNCERTAIN, "the driver may answer the caller otherwise");
     return status;
 }
 
-bool gpuvet_snapshot_suits_caller(const gpuvet_snapshot *snapshot)
+size_t gpuvet_certain_gpu_count(void)
 {
-    const char *version = part_text(snapshot->node, F_LIBRARY_VERSION);
+    char buffer[VERSION_SIZE];
+    const char *version = host_driver_version("", buffer);
     size_t count = host_count_gpus("");
-    return version && count > 0 && part_is(snapshot->node, F_GPU_COUNT, count) &&
-           host_may_open_gpus("", count) && nvml_is_surely_version(NULL, version);
+    return version && host_has_whole_gpus("", count) && nvml_is_surely_version(NULL, version)
+               ? count
+               : 0;
 }

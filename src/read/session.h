@@ -31,7 +31,8 @@ struct device {
     pthread_mutex_t lock; /* Held while `gpu` is used. */
     struct nvml_gpu *gpu;
     struct streak slowdown, recovery;
-    bool is_followed; /* Those two have had a sample. */
+    bool is_followed;                /* Those two have had a sample. */
+    _Atomic double mig_is_off_until; /* On the monotonic clock, by the last reading of the mode. */
     atomic_bool is_open;
     atomic_int stuck; /* Abandoned workers; no more are started behind them. */
 };

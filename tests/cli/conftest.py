@@ -2,17 +2,22 @@ import itertools
 import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from machines import Machine, Node
 
+pytest.register_assert_rewrite("serving")
+
 BUILD = Path(os.environ["GPUVET_BUILD"])
 PROJECT = Path(__file__).parents[2]
 PROGRAM = BUILD / "gpuvet"
 ENVIRONMENT = {
-    name: value for name, value in os.environ.items() if not name.startswith(("CUDA_", "LC_"))
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("CUDA_", "LC_", "XDG_", "NODE_NAME"))
 } | {"LANG": "C.UTF-8", "TZ": "UTC"}
 
 
@@ -32,9 +37,11 @@ class Result:
 
 
 @pytest.fixture
-def install(tmp_path):
-    folders = (tmp_path / f"node{number}" for number in itertools.count())
-    return lambda machine: machine.install(next(folders), BUILD / "tests/fake")
+def install():
+    """The folder's path is short enough for the address of a Unix socket, unlike pytest's own."""
+    with tempfile.TemporaryDirectory() as top:
+        folders = (Path(top, f"node{number}") for number in itertools.count())
+        yield lambda machine: machine.install(next(folders), BUILD / "tests/fake")
 
 
 @pytest.fixture
