@@ -28,6 +28,7 @@ int read_file(const char *path, size_t limit, char **data, size_t *size)
     if (!error)
         return EXIT_DONE;
     free(*data);
+    *data = NULL;
     return complain(EXIT_USAGE, "cannot read %s: %s", path, strerror(error));
 }
 

@@ -1,5 +1,6 @@
 /* Xids from the driver itself. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "nvml/reader.h"
 
@@ -66,14 +67,22 @@ bool nvml_take_xids(struct nvml_listener *listener, const gpuvet_part *node, xid
         any |= listen_to(listener, part_child(node, GPUVET_SCOPE_GPU, i));
 
     struct nv_event event = {0};
-    for (int taken = 0; any && taken < MAX_XIDS_AT_ONCE &&
-                        NVML_CALL(nvml, EventSetWait_v2, listener->set, &event, 0) == NV_SUCCESS;
-         taken++) {
+    nv_return code = NV_SUCCESS;
+    for (int taken = 0; any && taken < MAX_XIDS_AT_ONCE; taken++) {
+        code = NVML_CALL(nvml, EventSetWait_v2, listener->set, &event, 0);
+        if (code != NV_SUCCESS)
+            break;
         for (size_t i = 0; i < count && event.type == NV_EVENT_TYPE_XID; i++) {
             const gpuvet_part *gpu = part_child(node, GPUVET_SCOPE_GPU, i);
             if (source_of(listener, gpu)->device == event.device && part_has(gpu, F_BUS_ID))
                 handle(part_text(gpu, F_BUS_ID), (unsigned)event.data, data);
         }
     }
-    return any;
+    if (code != NV_ERROR_UNKNOWN)
+        return any;
+    /* The set is spoilt, so the next call starts with a new one. */
+    NVML_CALL(nvml, EventSetFree, listener->set);
+    listener->set = NULL;
+    memset(listener->sources, 0, nvml->gpu_count * sizeof(struct source));
+    return false;
 }

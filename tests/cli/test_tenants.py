@@ -57,8 +57,8 @@ def test_slurm_jobs(gpuvet, cgroup, job):
     [
         f"/kubepods/burstable/pod{UID}/{ID}",
         f"/kubepods/pod{UID}/crio-{ID}",
-        f"/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod{SLICED}.slice/docker-{ID}.scope",
-        f"/system.slice/docker-{'9' * 64}.scope/kubelet-kubepods-pod{SLICED}.slice/cri-containerd-{ID}.scope",
+        f"/kubepods.slice/kubepods-besteffort-pod{SLICED}.slice/docker-{ID}.scope",
+        f"/docker-{'9' * 64}.scope/kubelet-kubepods-pod{SLICED}.slice/cri-containerd-{ID}.scope",
         f"/system.slice/containerd.service/kubepods-pod{SLICED}.slice:cri-containerd:{ID}",
         f"/../../kubepods-burstable-pod{SLICED}.slice/crio-{ID}.scope/container",
     ],
