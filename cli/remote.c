@@ -9,7 +9,7 @@
 #include "source.h"
 
 /* Seconds. A server that needs longer is taken to be in trouble. */
-static const double PATIENCE = 0.5;
+static double patience = 0.5;
 
 static bool send_request(int server, const gpuvet_request *request)
 {
@@ -28,7 +28,7 @@ static gpuvet_status ask(gpuvet_context *unused, const gpuvet_request *request,
                          gpuvet_snapshot *snapshot)
 {
     (void)unused;
-    int server = socket_connect(NULL, "query", PATIENCE);
+    int server = socket_connect(NULL, "query", patience);
     if (server < 0)
         return GPUVET_ERROR_DRIVER;
     FILE *stream = must(fdopen(server, "r"));
@@ -51,6 +51,8 @@ bool remote_read(struct source *source)
     if (!source->once ||
         source->options->given & (OPTION(DIRECT) | OPTION(SYSROOT) | OPTION(NVML_LIBRARY)))
         return false;
+    double timeout = source->options->number[OPTION_TIMEOUT];
+    patience = timeout < patience ? timeout : patience;
     if (select_and_read(source, ask) == GPUVET_OK)
         return true;
     /* Nothing of an answer that was turned down may be shown. */

@@ -34,7 +34,7 @@ static bool make_address(const char *folder, const char *name, struct sockaddr_u
 
 void socket_set_patience(int socket, double seconds)
 {
-    struct timeval patience = to_timeval(seconds);
+    struct timeval patience = to_timeval(seconds + 1e-6); /* 0 would mean for ever. */
     setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
 }

@@ -240,6 +240,12 @@ gpuvet_status gpuvet_read(gpuvet_context *context, const gpuvet_request *request
  */
 bool gpuvet_context_is_stale(gpuvet_context *context);
 
+/**
+ * Before the first read: goes on following from another process's last snapshot, so that the faults
+ * which only history shows still stand. Do not call it if the GPUs may have been reset since.
+ */
+gpuvet_status gpuvet_context_inherit(gpuvet_context *context, const gpuvet_snapshot *last);
+
 /** @}
  * @name Reading for another process
  * A process that has the driver open can read for one that has not. It reads the driver's side

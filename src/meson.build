@@ -72,6 +72,7 @@ library_sources = files(
   'read/diagnose.c',
   'read/follow_up.c',
   'read/gpus.c',
+  'read/inherit.c',
   'read/read.c',
   'read/request.c',
   'read/session.c',

@@ -3,6 +3,9 @@
 
 #include "serve/metrics.h"
 
+/* Its action changes from one to the next, so as a label it would move their count. */
+enum { XID_RECOVERY_ACTION = 154 };
+
 const gpuvet_part *gpu_of_event(const gpuvet_part *event)
 {
     const gpuvet_part *node = gpuvet_part_parent(event);
@@ -24,7 +27,8 @@ static void write_events(struct family family, const gpuvet_part *node, const ch
         labels_add_field(&labels, "pci_bus_id", event, "event.bus_id");
         labels_add_field(&labels, "kind", event, "event.kind");
         labels_add_field(&labels, "code", event, "event.code");
-        labels_add_field(&labels, "action", event, "event.action");
+        if (uint_or(event, "event.code", 0) != XID_RECOVERY_ACTION)
+            labels_add_field(&labels, "action", event, "event.action");
         double value;
         if (gpuvet_get_real(event, field_named(field), &value) == GPUVET_PRESENT)
             write_series(&family, &labels, value);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "serve/serve.h"
@@ -26,6 +27,7 @@ struct connection {
 struct http {
     struct server *server;
     struct evhttp *handle;
+    size_t slot_count;
     struct connection connections[MAX_CONNECTIONS];
 };
 
@@ -66,7 +68,7 @@ static void track(evutil_socket_t unused, short what, void *argument)
     if (!handle)
         return;
     struct connection *slot = arrival.http->connections;
-    for (size_t i = 1; i < MAX_CONNECTIONS && slot->handle; i++) {
+    for (size_t i = 1; i < arrival.http->slot_count && slot->handle; i++) {
         if (arrival.http->connections[i].last_active < slot->last_active)
             slot = &arrival.http->connections[i];
     }
@@ -155,7 +157,7 @@ static int answer(const struct server *server, struct evhttp_request *request, c
 static void on_request(struct evhttp_request *request, void *argument)
 {
     struct http *http = argument;
-    for (size_t i = 0; i < MAX_CONNECTIONS; i++) {
+    for (size_t i = 0; i < http->slot_count; i++) {
         if (http->connections[i].handle == evhttp_request_get_connection(request))
             allow(&http->connections[i], NEXT_REQUEST_TIME);
     }
@@ -205,6 +207,9 @@ int http_start(struct server *server, const char *address)
                         "not one",
                         address);
     struct http *http = server->http = must(calloc(1, sizeof *http));
+    long descriptors = sysconf(_SC_OPEN_MAX);
+    http->slot_count =
+        descriptors < 2L * MAX_CONNECTIONS ? (size_t)descriptors / 2 : MAX_CONNECTIONS;
     http->server = server;
     http->handle = must(evhttp_new(server->base));
     evhttp_set_allowed_methods(http->handle, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);

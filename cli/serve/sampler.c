@@ -24,6 +24,35 @@
 /* Seconds between looks at whether the driver has been replaced. */
 enum { STALE_LOOK_INTERVAL = 5 };
 
+static bool is_exported(const gpuvet_field *field)
+{
+    char name[METRIC_NAME_SIZE];
+    return metric_name(field, name) || gpuvet_field_scope(field) == GPUVET_SCOPE_EVENT;
+}
+
+static int show_fields(gpuvet_request *shown, const char *pattern)
+{
+    gpuvet_request *named = NULL;
+    int status = report(gpuvet_request_new(&named));
+    if (status == EXIT_DONE)
+        status = report(gpuvet_request_add(named, pattern));
+    bool has_metric = false;
+    const gpuvet_field *field;
+    for (size_t i = 0; status == EXIT_DONE && (field = gpuvet_request_field(named, i)); i++) {
+        if (is_exported(field)) {
+            gpuvet_request_add_field(shown, field);
+            has_metric = true;
+        }
+    }
+    gpuvet_request_free(named);
+    return status != EXIT_DONE || has_metric
+               ? status
+               : complain(EXIT_USAGE,
+                          "'%s' is no metric; 'gpuvet fields --json' shows which fields are. "
+                          "Processes are summed by job or pod, in tenant.*",
+                          pattern);
+}
+
 /* The checks' own readings are not shown unless they are named too. */
 static int choose_fields(struct sampling *sampling, const char *list)
 {
@@ -32,18 +61,10 @@ static int choose_fields(struct sampling *sampling, const char *list)
     char *rest;
     for (const char *word = strtok_r(words, ", \t\r\n", &rest); word && status == EXIT_DONE;
          word = strtok_r(NULL, ", \t\r\n", &rest)) {
-        const gpuvet_field *field = gpuvet_field_find(word);
-        char name[METRIC_NAME_SIZE];
         if (strcasecmp(word, "checks") == 0)
             sampling->has_checks = true;
-        else if (field && gpuvet_field_scope(field) != GPUVET_SCOPE_EVENT &&
-                 !metric_name(field, name))
-            status = complain(EXIT_USAGE,
-                              "'%s' is no metric; 'gpuvet fields --json' shows which fields are. "
-                              "Processes are summed by job or pod, in tenant.*",
-                              word);
         else
-            status = report(gpuvet_request_add(sampling->shown, word));
+            status = show_fields(sampling->shown, word);
     }
     free(words);
     return status;
@@ -53,11 +74,8 @@ static void plan(struct sampling *sampling, const struct options *options)
 {
     gpuvet_request *request = sampling->source.request;
     const gpuvet_field *field;
-    for (size_t i = 0; (field = gpuvet_request_field(sampling->shown, i)); i++) {
-        char name[METRIC_NAME_SIZE];
-        if (metric_name(field, name) || gpuvet_field_scope(field) == GPUVET_SCOPE_EVENT)
-            gpuvet_request_add_field(request, field);
-    }
+    for (size_t i = 0; (field = gpuvet_request_field(sampling->shown, i)); i++)
+        gpuvet_request_add_field(request, field);
     gpuvet_policy_set_moving_baseline(sampling->policy, sampling->baseline);
     if (sampling->has_checks)
         gpuvet_request_add_checks(request, sampling->policy);
@@ -98,24 +116,56 @@ void sampling_close(struct sampling *sampling)
     gpuvet_request_free(sampling->shown);
     gpuvet_policy_free(sampling->policy);
     gpuvet_snapshot_free(sampling->baseline);
+    free(sampling->legacy);
 }
 
 struct history {
     gpuvet_snapshot *next_baseline;
-    double moved;     /* When that was taken; 0 before the first sample. */
+    double moved;     /* When that was taken. */
+    size_t gpus;      /* That answered then. */
     double looked_at; /* The installation. */
+    uint64_t legacy;  /* A sum of what was last left for the next sampler, which tells a change. */
 };
 
-/* The baseline is always between one and two windows old, once there has been time for that. */
+static size_t count_answering(const gpuvet_part *node)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < gpuvet_part_count(node, GPUVET_SCOPE_GPU); i++)
+        count += has_value(gpuvet_part_child(node, GPUVET_SCOPE_GPU, i), "reachable");
+    return count;
+}
+
+/* The baseline is one to two windows old. It must have the counters of every GPU that answers. */
 static void move_baseline(struct sampling *sampling, struct history *history, double now)
 {
     const struct source *source = &sampling->source;
-    if (history->moved > 0 && now - history->moved < source->options->number[OPTION_WINDOW])
+    size_t gpus = count_answering(gpuvet_snapshot_node(source->snapshot));
+    bool starts_over = gpus > history->gpus;
+    if (!starts_over &&
+        (gpus < history->gpus || now - history->moved < source->options->number[OPTION_WINDOW]))
         return;
     gpuvet_snapshot_copy(sampling->baseline,
-                         history->moved > 0 ? history->next_baseline : source->snapshot);
+                         starts_over ? source->snapshot : history->next_baseline);
     gpuvet_snapshot_copy(history->next_baseline, source->snapshot);
     history->moved = now;
+    history->gpus = gpus;
+}
+
+/* Appends the snapshot if it has news for the next sampler, and returns its size. */
+static size_t write_legacy(const gpuvet_snapshot *snapshot, struct history *history, FILE *page)
+{
+    const gpuvet_part *node = gpuvet_snapshot_node(snapshot);
+    uint64_t sum = count_answering(node) + (uint_or(node, "fabric_manager.pid", 0) << 32);
+    for (size_t i = 0; i < gpuvet_part_count(node, GPUVET_SCOPE_EVENT); i++)
+        sum += uint_or(gpuvet_part_child(node, GPUVET_SCOPE_EVENT, i), "event.total", 0) << 12;
+    char *json;
+    if (sum == history->legacy || !uint_or(node, "count", 0) ||
+        gpuvet_snapshot_save(snapshot, 0, &json) != GPUVET_OK)
+        return 0;
+    history->legacy = sum;
+    size_t size = fwrite(json, 1, strlen(json), page);
+    gpuvet_text_free(json);
+    return size;
 }
 
 static void write_page(const struct sampling *sampling, FILE *page, struct summary *summary)
@@ -150,14 +200,12 @@ static void write_page(const struct sampling *sampling, FILE *page, struct summa
 static bool is_spent(const struct source *source, struct history *history, double now)
 {
     const gpuvet_part *node = gpuvet_snapshot_node(source->snapshot);
-    bool any_answers = false;
     for (size_t i = 0; i < gpuvet_part_count(node, GPUVET_SCOPE_GPU); i++) {
         const gpuvet_part *gpu = gpuvet_part_child(node, GPUVET_SCOPE_GPU, i);
         if (gpuvet_get_reason(gpu, field_named("reachable")) == GPUVET_TIMED_OUT)
             return false;
-        any_answers |= has_value(gpu, "reachable");
     }
-    if (source->outcome.status != GPUVET_OK || !any_answers)
+    if (source->outcome.status != GPUVET_OK || !count_answering(node))
         return !value_is(node, "driver.state", "hung");
     if (now - history->looked_at < STALE_LOOK_INTERVAL)
         return false;
@@ -175,6 +223,7 @@ static bool take_sample(struct sampling *sampling, struct history *history)
     char *text = NULL;
     FILE *page = must(open_memstream(&text, &summary.size));
     write_page(sampling, page, &summary);
+    summary.legacy_size = write_legacy(sampling->source.snapshot, history, page);
     summary.is_last = is_spent(&sampling->source, history, summary.began);
     bool sent = fclose(page) == 0 && child_send(&summary, sizeof summary, text, summary.size);
     free(text);
@@ -187,9 +236,13 @@ _Noreturn void run_sampler(struct sampling *sampling)
     struct history history = {0};
     struct loop loop = {.interval = options->number[OPTION_INTERVAL], .keeps_signals = true};
     signal(SIGTERM, SIG_IGN); /* A service manager sends it to both, and the front ends us. */
+    signal(SIGHUP, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     gpuvet_snapshot_new(&history.next_baseline);
     must(history.next_baseline);
+    if (sampling->legacy && gpuvet_snapshot_load(history.next_baseline, sampling->legacy,
+                                                 strlen(sampling->legacy)) == GPUVET_OK)
+        gpuvet_context_inherit(sampling->source.context, history.next_baseline);
     bool answers = !*sampling->folder || (options->given & OPTION(DEMO));
     while (loop_continues(&loop) && take_sample(sampling, &history)) {
         if (!answers && sampling->source.outcome.status == GPUVET_OK) {

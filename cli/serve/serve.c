@@ -30,7 +30,9 @@ static void remove_textfile(const char *path)
 
 static int run_front(struct server *server)
 {
+    bool under_nohup = signal(SIGHUP, SIG_IGN) == SIG_IGN;
     struct event *signals[] = {
+        evsignal_new(server->base, under_nohup ? SIGTERM : SIGHUP, on_stop, server->base),
         evsignal_new(server->base, SIGTERM, on_stop, server->base),
         evsignal_new(server->base, SIGINT, on_stop, server->base),
         evsignal_new(server->base, SIGCHLD, supervisor_on_child, server),

@@ -20,13 +20,15 @@ struct sampling {
     gpuvet_request *shown; /* The fields that become metrics. */
     gpuvet_policy *policy;
     gpuvet_snapshot *baseline;
+    char *legacy; /* The last snapshot that a sampler left for the next, or NULL. */
     bool has_checks;
     char folder[PATH_MAX]; /* Of our sockets; empty if we have none. */
 };
 
-/* What the sampler sends for each sample, followed by `size` bytes of metrics. */
+/* What the sampler sends for each sample, followed by the metrics and any legacy. */
 struct summary {
-    size_t size;
+    size_t size; /* Of the two together. */
+    size_t legacy_size;
     double began;     /* On the monotonic clock. */
     double timestamp; /* The same moment, in seconds since 1970. */
     gpuvet_verdict verdict;

@@ -1,6 +1,7 @@
 /* Keeps one sampler running. The next starts only when the last is gone, so none pile up. */
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -58,7 +59,12 @@ static bool take_sample(struct server *server)
         return false;
     struct evbuffer *page = must(evbuffer_new());
     evbuffer_drain(server->received, sizeof summary);
-    evbuffer_remove_buffer(server->received, page, summary.size);
+    evbuffer_remove_buffer(server->received, page, summary.size - summary.legacy_size);
+    if (summary.legacy_size) {
+        free(server->sampling.legacy);
+        server->sampling.legacy = must(calloc(summary.legacy_size + 1, 1));
+        evbuffer_remove(server->received, server->sampling.legacy, summary.legacy_size);
+    }
     evbuffer_pullup(page, -1);
     server->summary = summary;
     server->is_ending = summary.is_last;
@@ -152,6 +158,8 @@ void supervisor_on_child(evutil_socket_t signal_number, short what, void *argume
 void supervisor_release(struct server *server)
 {
     evtimer_del(server->timer);
+    free(server->sampling.legacy); /* A reset or a repair may follow. */
+    server->sampling.legacy = NULL;
     end_sampler(server);
     publish(server, SAMPLER_RELEASED, NULL);
     if (!server->sampler)

@@ -22,7 +22,8 @@ void judge_power_brake(struct inspection *inspection, const gpuvet_part *gpu)
 
 void judge_slowdown(struct inspection *inspection, const gpuvet_part *gpu)
 {
-    if (part_is(gpu, F_EVENT_HW_THERMAL, true))
+    uint64_t lasting = part_uint_or(gpu, F_SLOWDOWN_LASTING, SLOWDOWN_THERMAL);
+    if (part_is(gpu, F_EVENT_HW_THERMAL, true) && (lasting & SLOWDOWN_THERMAL))
         judge_clock_event(inspection, gpu, F_EVENT_HW_THERMAL, SLOWDOWN_THERMAL,
                           "thermal slowdown");
     else

@@ -196,7 +196,11 @@ void judge_missing(struct inspection *inspection, const gpuvet_part *node)
                 found(inspection, card, GPUVET_FAIL, GPUVET_ACTION_REBOOT, "%s", evidence);
         }
     }
-    if (count + explained < inspection->policy->gpus)
+    if (count + explained < part_uint_or(node, F_GPU_COUNT_BEFORE, 0))
+        found(inspection, node, GPUVET_FAIL, GPUVET_ACTION_REBOOT,
+              "the driver lists %" PRIu64 " GPUs, and had %" PRIu64, count,
+              part_uint_or(node, F_GPU_COUNT_BEFORE, 0));
+    else if (count + explained < inspection->policy->gpus)
         found(inspection, node, GPUVET_FAIL, GPUVET_ACTION_REBOOT,
               "the driver lists %" PRIu64 " of %" PRIu64 " expected GPUs", count,
               inspection->policy->gpus);

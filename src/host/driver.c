@@ -159,6 +159,7 @@ bool host_list_gpus(const char *root, const char *version, gpuvet_part *node)
     part_set_text(node, F_DRIVER_VERSION, version);
     part_set_text(node, F_LIBRARY_VERSION, version);
     part_set_uint(node, F_GPU_COUNT, count);
+    part_set_reason(node, F_GPU_COUNT_BEFORE, GPUVET_NOT_APPLICABLE, 0);
     return certain;
 }
 

@@ -50,8 +50,9 @@ struct log_follower *log_follower_new(void);
 void log_follower_free(struct log_follower *follower);
 void host_follow_kernel_log(const char *root, struct log_follower *follower, gpuvet_part *node);
 
-/* For Xids that come another way: adds one, and replaces the node's events with all so far. */
+/* For Xids that come another way: adds one; adds a node's; replaces its events with all so far. */
 void log_follower_add_xid(const char *bus_id, unsigned code, void *follower);
+void log_follower_inherit(struct log_follower *follower, const gpuvet_part *node);
 void log_follower_publish(const char *root, struct log_follower *follower, gpuvet_part *node);
 
 /* driver.c: the kernel driver's own files. */

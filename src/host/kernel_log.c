@@ -183,6 +183,23 @@ void log_follower_add_xid(const char *bus_id, unsigned code, void *follower)
         tally_add(&((struct log_follower *)follower)->reader.tally, &xid);
 }
 
+void log_follower_inherit(struct log_follower *follower, const gpuvet_part *node)
+{
+    struct tally *tally = &follower->reader.tally;
+    for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_EVENT); i++) {
+        const gpuvet_part *part = part_child(node, GPUVET_SCOPE_EVENT, i);
+        size_t position = tally->count;
+        if (part_has(part, F_EVENT_BUS_ID) && part_has(part, F_EVENT_LAST_TIME))
+            log_follower_add_xid(part_text(part, F_EVENT_BUS_ID),
+                                 (unsigned)part_uint_or(part, F_EVENT_CODE, 0), follower);
+        if (tally->count == position)
+            continue;
+        struct event *event = &tally->events[position];
+        event->times = event->dated = part_uint_or(part, F_EVENT_TIMES, 1);
+        event->last_time = part_value(part, F_EVENT_LAST_TIME)->real;
+    }
+}
+
 /* The log's clock drifts from the wall clock, so it dates only what was there at the start. */
 void log_follower_publish(const char *root, struct log_follower *follower, gpuvet_part *node)
 {

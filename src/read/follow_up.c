@@ -46,17 +46,23 @@ static void watch_briefly(struct job *job, uint64_t *slowdowns, uint64_t *recove
     }
 }
 
-/* Returns the bits that have lasted. */
-static uint64_t extend(struct streak *streak, uint64_t bits)
+/* Returns the states that have lasted. Each bit has a streak of its own. */
+static uint64_t extend(struct streak streaks[STREAK_BITS], uint64_t states, bool have_lasted)
 {
     double now = monotonic_now();
-    if (!(streak->bits & bits))
-        *streak = (struct streak){bits, 0, now};
-    streak->bits &= bits;
-    streak->samples += streak->samples < LASTING_READS;
-    bool lasts =
-        streak->samples == LASTING_READS && now - streak->since >= SAMPLES * SAMPLE_INTERVAL;
-    return lasts ? streak->bits : 0;
+    uint64_t lasting = 0;
+    for (unsigned bit = 0; bit < STREAK_BITS; bit++) {
+        struct streak *streak = &streaks[bit];
+        if (!(states >> bit & 1))
+            *streak = (struct streak){0};
+        else if (have_lasted)
+            *streak = (struct streak){LASTING_READS, 0};
+        else if (streak->samples < LASTING_READS && streak->samples++ == 0)
+            streak->since = now;
+        if (streak->samples == LASTING_READS && now - streak->since >= SAMPLES * SAMPLE_INTERVAL)
+            lasting |= 1U << bit;
+    }
+    return lasting;
 }
 
 static void read_lasting_states(struct job *job)
@@ -65,15 +71,14 @@ static void read_lasting_states(struct job *job)
     struct device *device = job->device;
     uint64_t slowdowns = field_set_has(wanted, F_SLOWDOWN_LASTING) ? slowdowns_of(job->part) : 0;
     uint64_t recovering = field_set_has(wanted, F_RECOVERY_LASTING) && is_recovering(job->part);
-    if (job->plan->follows && device->is_followed) {
-        slowdowns = extend(&device->slowdown, slowdowns);
-        recovering = extend(&device->recovery, recovering);
-    } else {
+    bool has_no_history = !job->plan->follows || !device->is_followed;
+    if (has_no_history)
         watch_briefly(job, &slowdowns, &recovering);
-    }
-    if (job->plan->follows && !device->is_followed) {
-        device->slowdown = (struct streak){slowdowns, LASTING_READS};
-        device->recovery = (struct streak){recovering, LASTING_READS};
+    if (job->plan->follows) {
+        /* No slowdown has the lowest bit, so the recovery takes that. */
+        uint64_t lasting = extend(device->streaks, slowdowns | recovering, has_no_history);
+        recovering = lasting & 1;
+        slowdowns = lasting - recovering;
         device->is_followed = true;
     }
     store(job, F_SLOWDOWN_LASTING, F_EVENTS_ACTIVE, slowdowns);

@@ -55,6 +55,7 @@ static gpuvet_status lay_out(struct visit *visit)
             return fail_no_such_index(request->gpus[i], gpu_count);
     }
     part_set_uint(node, F_DRIVER_STATE, DRIVER_RUNNING);
+    part_set_reason(node, F_GPU_COUNT_BEFORE, GPUVET_NOT_APPLICABLE, 0);
     nvml_describe(visit->session->nvml, node);
     part_resize(node, GPUVET_SCOPE_GPU, request->gpus ? request->gpu_count : gpu_count);
     visit->snapshot->request_serial = request->serial;
@@ -105,6 +106,8 @@ static gpuvet_status read_sides(gpuvet_context *context, const gpuvet_request *r
     } else {
         status = read_from_scratch(&visit);
     }
+    if (request->plan.follows && visit.session->inherited)
+        add_inherited(visit.session, snapshot->node);
     if (sides & SIDE_DRIVER)
         part_set_real(snapshot->node, F_TIMESTAMP, timestamp);
     if (sides & SIDE_HOST)

@@ -49,6 +49,7 @@ void session_release(struct session *session)
         return;
     nvml_listener_free(session->listener);
     log_follower_free(session->log);
+    part_free(session->inherited);
     free_driver(session);
     free(session->root);
     free(session->library_path);

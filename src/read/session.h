@@ -11,11 +11,10 @@
 #include "host/host.h"
 #include "nvml/driver.h"
 
-enum { MAX_STEPS = 16 };
+enum { MAX_STEPS = 16, STREAK_BITS = 8 };
 
-/* The bits that every sample has had since `since`, on the monotonic clock. */
+/* The samples in a row that have had a state, and the monotonic time of the first. */
 struct streak {
-    uint64_t bits;
     unsigned samples;
     double since;
 };
@@ -30,8 +29,8 @@ struct installation {
 struct device {
     pthread_mutex_t lock; /* Held while `gpu` is used. */
     struct nvml_gpu *gpu;
-    struct streak slowdown, recovery;
-    bool is_followed;                /* Those two have had a sample. */
+    struct streak streaks[STREAK_BITS];
+    bool is_followed;                /* The streaks have had a sample. */
     _Atomic double mig_is_off_until; /* On the monotonic clock, by the last reading of the mode. */
     atomic_bool is_open;
     atomic_int stuck; /* Abandoned workers; no more are started behind them. */
@@ -59,6 +58,7 @@ struct session {
     struct log_follower *log;
     struct nvml_listener *listener;
     struct manager_history manager;
+    gpuvet_part *inherited; /* The node as another process last saw it, or NULL. */
 };
 
 /* The context's session in this process. It lasts as long as the context. NULL if out of memory. */

@@ -55,10 +55,11 @@ static void read_kernel_log(struct job *job)
     session->log = session->log ? session->log : log_follower_new();
     if (session->log)
         host_follow_kernel_log(session->root, session->log, job->part);
-    if (!session->log || part_has(job->part, F_EVENT_COUNT) || !session->started)
+    if (!session->log || part_has(job->part, F_EVENT_COUNT))
         return;
 
-    session->listener = session->listener ? session->listener : nvml_listener_new(session->nvml);
+    if (!session->listener && session->started)
+        session->listener = nvml_listener_new(session->nvml);
     gpuvet_reason reason = part_reason(job->part, F_EVENT_COUNT);
     part_set_uint(job->part, F_XIDS_FROM_DRIVER,
                   session->listener && nvml_take_xids(session->listener, job->part,

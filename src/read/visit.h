@@ -36,6 +36,9 @@ bool keep_waiting(struct visit *visit, struct worker *worker, double deadline);
 /* Runs a job on the node. Returns false, with the node as it was, if it takes too long. */
 bool run_on_node(struct visit *visit, job_function *run, atomic_int *stuck, double limit);
 
+/* inherit.c: for a session that has `inherited`. */
+void add_inherited(const struct session *session, gpuvet_part *node);
+
 /* gpus.c: refills each of the node's GPUs from the driver. */
 void read_gpus(struct visit *visit);
 

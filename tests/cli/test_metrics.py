@@ -103,7 +103,7 @@ def test_fields_narrow_what_is_sampled(serve, install):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--fields process.pid", "tenant.*"),
+        ("--fields process.p*", "tenant.*"),
         ("--fields temperture.gpu", "did you mean"),
         ("--listen nonsense", "HOST:PORT"),
         ("--listen 127.0.0.1:70000", "HOST:PORT"),
@@ -241,9 +241,10 @@ def test_a_slowdown_counts_only_when_it_lasts(serve, install):
     machine.gpus[0]["CurrentClocksEventReasons"] = {"sequence": [0x80, 0x80, 0] * 20}
     node.update()
     assert {server.after_samples(1).verdict for _ in range(15)} == {"pass"}
-    machine.gpus[0]["CurrentClocksEventReasons"] = 0x80
-    node.update()
-    assert server.until(lambda page: page.verdict == "fail").findings == ["clocks.power_brake"]
+    for bits, check in (0x08, "clocks.slowdown"), (0x88, "clocks.power_brake"):
+        machine.gpus[0]["CurrentClocksEventReasons"] = bits
+        node.update()
+        server.until(lambda page, check=check: page.findings == [check])
     machine.gpus[0]["CurrentClocksEventReasons"] = 0
     node.update()
     server.until(lambda page: page.verdict == "pass")

@@ -228,3 +228,43 @@ def test_a_client_that_asks_and_never_reads_is_held_back(serve):
         with pytest.raises(TimeoutError):
             greedy.sendall(b"GET /metrics HTTP/1.1\r\n\r\n" * 4_000_000)
         assert server.scrape().verdict == "pass"
+
+
+def test_faults_that_only_history_shows_outlast_the_sampler(serve, install, gpuvet):
+    machine = machines.a100_pcie()
+    machine.files["dev/kmsg"] = None
+    node = install(machine)
+    server = serve(node)
+    server.until()
+    machine.gpus[0]["xids"] = [119, 119]
+    node.update()
+    server.until(lambda page: page.verdict == "fail")
+    machine.gpus[1]["Handle"] = {"error": 15}
+    machine.sysfs.devices.remove(machine.gpus.pop().device)
+    node.update()
+    os.kill(server.samplers()[0], signal.SIGKILL)
+    page = server.until(lambda page: page.values("gpuvet_gpus") == [3])
+    assert page.findings == ["gpu.lost", "gpu.missing", "log.xid"]
+    assert page.values("gpuvet_xid_errors_total") == [2]
+    assert page.values("gpuvet_reachable", uuid=machine.gpus[1]["UUID"]) == [0]
+    gpuvet("serve release", node)
+    gpuvet("serve resume", node)
+    assert server.until().findings == ["gpu.lost"]
+
+
+def test_counters_are_judged_at_once_after_a_hang(serve, install):
+    machine = machines.a100_pcie()
+    machine.gpus[1]["PowerUsage"] = {"hang": True}
+    node = install(machine)
+    server = serve(node, "--timeout 0.5")
+    server.until()
+    machine.gpus[1] |= {"PowerUsage": 50000, "field/94": {"value": 0, "per_second": 10000}}
+    node.update()
+    server.until(lambda page: page.findings == ["pcie.errors"])
+
+
+def test_a_hangup_ends_it_cleanly(serve, tmp_path):
+    server = serve(machines.h100_vm(), "--textfile", tmp_path / "gpu.prom")
+    server.until()
+    server.process.send_signal(signal.SIGHUP)
+    assert server.process.wait(timeout=10) == 0 and not (tmp_path / "gpu.prom").exists()
