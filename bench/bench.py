@@ -83,6 +83,9 @@ def measure_processes(gpuvet: str, smi: str, floor: str, rounds: int) -> None:
     ours, theirs = race([[gpuvet, "check"], [smi, "-q"]], rounds)
     show_faster("gpuvet check", ours, "nvidia-smi -q", theirs, 4)
 
+    true = str(shutil.which("true"))
+    run, check, bare = race([[gpuvet, "run", true], [gpuvet, "check"], [true]], rounds)
+    show_within("added by gpuvet run", run - bare, "gpuvet check", check, "ms", 1)
     ours, theirs = race([[gpuvet, "topo"], [smi, "topo", "-m"]], rounds)
     show_faster("gpuvet topo", ours, "nvidia-smi topo -m", theirs, 2)
     commands = [[gpuvet, "smi", *TEN_FIELDS], [smi, *TEN_FIELDS], [floor, "one"], [floor, "ten"]]

@@ -69,6 +69,19 @@ def measure_kernel_log(gpuvet: str, folder: Path) -> None:
     print(f"100 MB kernel log: {peak_mib(command):.1f} MiB")
 
 
+def measure_placing(build: Path, folder: Path) -> None:
+    """On a simulated DGX-2, where every set of GPUs ties on bandwidth."""
+    gpuvet = str(build / "gpuvet")
+    for kind, words in ("NCCL XML", ["topo", "export"]), ("snapshot", ["snapshot"]):
+        file = folder / "dgx2"
+        file.write_bytes(subprocess.check_output([gpuvet, *words, "--demo=dgx2"]))
+        most = float(subprocess.check_output([build / "bench/place"], input=file.read_bytes()))
+        print(f"Any K of 16 GPUs in a {kind}, in process: at most {most:.0f} us (limit 1000)")
+        command = [gpuvet, "place", "-n", "8", "--allow-busy", "--from", str(file)]
+        ours, empty = race([command, [str(build / "bench/empty")]], 500)
+        show_within(f"place -n 8, {kind}", ours, "an empty process", empty, "ms", 3)
+
+
 def main() -> None:
     if len(sys.argv) != 3 or not os.path.isfile(sys.argv[2]):
         sys.exit("Give the path of an NCCL topology dump.")
@@ -83,6 +96,7 @@ def main() -> None:
     )
     print(f"Load and all paths, in process: {in_process:.0f} us (limit 400)")
     with tempfile.TemporaryDirectory() as folder:
+        measure_placing(build, Path(folder))
         measure_growth(gpuvet, Path(folder))
         measure_kernel_log(gpuvet, Path(folder))
 

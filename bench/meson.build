@@ -3,7 +3,9 @@ executable('poll', 'poll.c',
   include_directories: [public_include, private_include],
   link_with: static_gpuvet,
   dependencies: dl)
-executable('paths', 'paths.c',
-  include_directories: [public_include, private_include],
-  link_with: static_gpuvet)
+foreach name : ['paths', 'place']
+  executable(name, name + '.c',
+    include_directories: [public_include, private_include],
+    link_with: static_gpuvet)
+endforeach
 executable('empty', 'empty.c')

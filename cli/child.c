@@ -129,6 +129,8 @@ static bool start(struct source *source)
         stay_on_this_cpu();
     signal(SIGCHLD, SIG_DFL); /* If it were ignored, we could not wait for the child. */
     pid_t child = child_fork(&source->socket);
+    if (child == 0 && source->unwaited && fork() > 0)
+        _exit(0);
     if (child == 0)
         serve(source);
     source->child = child > 0 ? child : 0;

@@ -13,7 +13,15 @@ enum exit_status {
     EXIT_UNKNOWN = 3, /* Could not tell. */
 };
 
-enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV, FORMAT_NCCL, FORMAT_DOT, FORMAT_SVG };
+enum format {
+    FORMAT_TABLE,
+    FORMAT_JSON,
+    FORMAT_CSV,
+    FORMAT_NCCL,
+    FORMAT_DOT,
+    FORMAT_SVG,
+    FORMAT_ENV
+};
 
 enum option_id {
     OPTION_FIELDS,
@@ -23,6 +31,15 @@ enum option_id {
     OPTION_RATES,
     OPTION_C2C,
     OPTION_ANONYMIZE,
+    OPTION_GPUS, /* From here to OPTION_CPUS, each is the job's key of its name. */
+    OPTION_MIN_MEMORY,
+    OPTION_REQUIRE,
+    OPTION_ALLOW_BUSY,
+    OPTION_CPUS,
+    OPTION_INDEXES,
+    OPTION_NCCL_NICS,
+    OPTION_PER_RANK,
+    OPTION_VERBOSE,
     OPTION_LISTEN,
     OPTION_TEXTFILE,
     OPTION_INTERVAL,
@@ -87,14 +104,15 @@ struct command {
     const char *examples;
     option_set options;
     int max_arguments;
-    bool exports;       /* It takes the formats from FORMAT_NCCL on. */
-    bool parses_itself; /* All that follows its name goes into `arguments`. */
+    unsigned more_formats; /* A bit for each that it takes beyond table, JSON and CSV. */
+    bool runs_a_command;   /* Its options end at the first other word. */
+    bool parses_itself;    /* All that follows its name goes into `arguments`. */
     int (*run)(struct options *options);
 };
 
 extern const struct command overview_command, list_command, query_command, fields_command,
     ps_command, nvlink_command, fabric_command, smi_command, snapshot_command, topo_command,
-    check_command, serve_command;
+    check_command, serve_command, place_command, run_command;
 
 /* options.c */
 

@@ -6,9 +6,9 @@
 #include "check/check.h"
 
 static const struct command *const commands[] = {
-    &overview_command, &check_command, &list_command,     &query_command,
-    &fields_command,   &ps_command,    &nvlink_command,   &fabric_command,
-    &topo_command,     &smi_command,   &snapshot_command, &serve_command,
+    &overview_command, &check_command,  &list_command,     &query_command, &fields_command,
+    &ps_command,       &nvlink_command, &fabric_command,   &topo_command,  &place_command,
+    &run_command,      &smi_command,    &snapshot_command, &serve_command,
 };
 
 static void print_help(const struct command *command)
@@ -63,7 +63,8 @@ static int choose_command(struct options *options, const struct command **comman
     if (*command == &overview_command)
         return EXIT_DONE;
     if (!(*command)->parses_itself)
-        return options_parse(options, options->argument_count, options->arguments, false);
+        return options_parse(options, options->argument_count, options->arguments,
+                             (*command)->runs_a_command);
 
     options->arguments++;
     options->argument_count--;

@@ -28,6 +28,8 @@ int exit_status_for(gpuvet_status status)
     case GPUVET_ERROR_NOT_FOUND:
     case GPUVET_ERROR_INPUT:
         return EXIT_USAGE;
+    case GPUVET_ERROR_UNMET:
+        return EXIT_UNFIT;
     default:
         return EXIT_UNKNOWN;
     }
@@ -58,8 +60,11 @@ const gpuvet_field *field_named(const char *name)
     static struct {
         const char *name;
         const gpuvet_field *field;
-    } cache[127];
+    } cache[251];
+    /* Two names that share a slot would push each other out at every call, so there is a second. */
     size_t slot = (uintptr_t)name % COUNT_OF(cache);
+    if (cache[slot].name && cache[slot].name != name)
+        slot = (uintptr_t)name % (COUNT_OF(cache) - 10);
     if (cache[slot].name != name) {
         cache[slot].name = name;
         cache[slot].field = gpuvet_field_find(name);

@@ -28,6 +28,17 @@ static const struct option_row {
                       .excludes = OPTION(C2C) | OPTION(FROM)},
     [OPTION_C2C] = {"c2c", 0, FLAG, NULL, "show the chip-to-chip links to the CPU instead"},
     [OPTION_ANONYMIZE] = {"anonymize", 0, FLAG, NULL, "drop names and replace identifiers"},
+    [OPTION_GPUS] = {"gpus", 'n', WORD, "N", "how many GPUs (default 1)"},
+    [OPTION_MIN_MEMORY] = {"min-memory", 0, WORD, "SIZE", "free on each, such as 40GiB"},
+    [OPTION_REQUIRE] = {"require", 0, LIST, "WHAT,...", "nvlink, p2p, numa, nic, gpudirect or mig"},
+    [OPTION_ALLOW_BUSY] = {"allow-busy", 0, FLAG, NULL, "take GPUs that are in use too"},
+    [OPTION_CPUS] = {"cpus", 0, WORD, "LIST", "share out these CPUs, not the caller's"},
+    [OPTION_INDEXES] = {"indexes", 0, FLAG, NULL, "name GPUs to CUDA by index, not UUID"},
+    [OPTION_NCCL_NICS] = {"nccl-nics", 0, FLAG, NULL, "hold NCCL to the GPUs' nearest NICs"},
+    [OPTION_PER_RANK] = {"per-rank", 0, FLAG, NULL, "bind one rank of torchrun, srun or mpirun",
+                         .excludes = OPTION(GPUS) | OPTION(MIN_MEMORY) | OPTION(REQUIRE) |
+                                     OPTION(INDEXES) | OPTION(GPU)},
+    [OPTION_VERBOSE] = {"verbose", 'v', FLAG, NULL, "say what the command gets"},
     [OPTION_LISTEN] = {"listen", 0, WORD, "ADDRESS", "HOST:PORT for HTTP (default 127.0.0.1:9400)"},
     [OPTION_TEXTFILE] = {"textfile", 0, WORD, "FILE", "write metrics here, for node_exporter"},
     [OPTION_INTERVAL] = {"interval", 0, SECONDS, "SECONDS", "between samples (default 5)", 5},
@@ -125,7 +136,7 @@ static int apply_number(struct options *options, enum option_id id, const char *
 
 bool format_named(const char *name, enum format *format)
 {
-    static const char *const names[] = {"table", "json", "csv", "nccl", "dot", "svg"};
+    static const char *const names[] = {"table", "json", "csv", "nccl", "dot", "svg", "env"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (strcasecmp(strcasecmp(name, "xml") == 0 ? "nccl" : name, names[i]) == 0) {
             *format = (enum format)i;
@@ -228,7 +239,7 @@ int options_check(const struct options *options, const struct command *command)
             return complain(EXIT_USAGE, "--%s and --%s do not go together; give one of them",
                             table[id].name, table[__builtin_ctzll(clash)].name);
     }
-    return options->format >= FORMAT_NCCL && !command->exports
+    return options->format > FORMAT_CSV && !(command->more_formats >> options->format & 1)
                ? refuse_format(options->text[OPTION_FORMAT])
                : EXIT_DONE;
 }

@@ -46,6 +46,37 @@ static void fill_pod(const gpuvet_part *process, struct cell *cell)
     cell->reason = cell->label ? GPUVET_PRESENT : GPUVET_NOT_APPLICABLE;
 }
 
+static void fill_distance(const gpuvet_part *process, const char *field, struct cell *cell)
+{
+    bool is_far = false;
+    cell->reason = gpuvet_process_is_far(process, field_named(field), &is_far);
+    if (cell->reason == GPUVET_PRESENT)
+        cell_from_bool(cell, is_far);
+}
+
+static void fill_far_cpus(const gpuvet_part *process, struct cell *cell)
+{
+    fill_distance(process, "process.cpus", cell);
+}
+
+static void fill_far_memory(const gpuvet_part *process, struct cell *cell)
+{
+    fill_distance(process, "process.memory_nodes", cell);
+}
+
+static void fill_far(const gpuvet_part *process, struct cell *cell)
+{
+    bool cpus = false;
+    bool memory = false;
+    gpuvet_process_is_far(process, field_named("process.cpus"), &cpus);
+    gpuvet_process_is_far(process, field_named("process.memory_nodes"), &memory);
+    cell_from_text(cell, cpus && memory ? "CPUs, memory"
+                         : cpus         ? "CPUs"
+                         : memory       ? "memory"
+                                        : NULL);
+    cell->tone = TONE_WARNING;
+}
+
 static void fill_holder(const gpuvet_part *tenant, struct cell *cell)
 {
     cell_append(cell, "%s/%s/%s", text_or(tenant, "tenant.namespace", ""),
@@ -93,12 +124,15 @@ void render_processes(struct table style, enum format format, struct part_rows p
         {{NULL, "Pod", COLUMN_OPTIONAL}, "process.pod", fill_pod},
         {{"type", "Type"}, "process.type"},
         {{"used_memory", "Memory"}, "process.used_memory"},
+        {{NULL, "Far", COLUMN_OPTIONAL}, NULL, fill_far},
         {{"name"}, "process.name"},
         {{"command", "Command", COLUMN_ELASTIC | COLUMN_OPTIONAL}, "process.command", fill_command},
         {{"job"}, "process.job"},
         {{"namespace"}, "process.namespace"},
         {{"pod"}, "process.pod"},
         {{"container"}, "process.container"},
+        {{"far_cpus"}, NULL, fill_far_cpus},
+        {{"far_memory"}, NULL, fill_far_memory},
     };
     render_parts(style, format, columns, COUNT_OF(columns), processes);
 }
@@ -132,7 +166,7 @@ static int show(const struct source *source, const gpuvet_part *node)
 
 static int run(struct options *options)
 {
-    return show_once(options, PROCESS_FIELDS, show);
+    return show_once(options, PROCESS_FIELDS ",process.memory_nodes,numa.cpus", show);
 }
 
 const struct command ps_command = {
@@ -140,7 +174,8 @@ const struct command ps_command = {
     .summary = "List the processes that use the GPUs",
     .examples = "Type is C for compute, G for graphics and M for an MPS client. GI and CI are\n"
                 "the MIG GPU instance and compute instance. Job is Slurm's, and Pod is\n"
-                "namespace/pod/container.\n\n"
+                "namespace/pod/container. Far says that the process's CPUs or memory are on\n"
+                "another NUMA node than its GPU.\n\n"
                 "Examples:\n"
                 "  gpuvet ps\n"
                 "  gpuvet ps -i 0 --json\n",

@@ -162,7 +162,7 @@ int source_read(struct source *source, const gpuvet_part **node)
         return exit_status_for(source->outcome.status);
     }
     if (gpuvet_part_count(*node, GPUVET_SCOPE_GPU) > 0)
-        return report_silent_gpus(*node) ? EXIT_DONE : EXIT_UNKNOWN;
+        return source->is_quiet || report_silent_gpus(*node) ? EXIT_DONE : EXIT_UNKNOWN;
 
     if (source->may_lack_gpus && has_value(*node, "wiring.source"))
         return EXIT_DONE;

@@ -18,6 +18,8 @@ struct source {
     bool like_smi; /* Match --gpu as nvidia-smi does: exactly, passing over what is not there. */
     bool may_lack_gpus; /* A file without any is still shown. */
     bool brief;         /* Only names are read, which is no work for more than one CPU. */
+    bool is_quiet;      /* The command itself says which GPUs did not answer. */
+    bool unwaited;      /* The child is made an orphan, so that nobody has to wait for its end. */
     bool once;          /* No second reading will be asked for. */
 
     gpuvet_snapshot *snapshot;

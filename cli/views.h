@@ -4,7 +4,7 @@
 
 #include "render/render.h"
 
-#define PROCESS_FIELDS "process.*,tenant.*"
+#define PROCESS_FIELDS "process.pid,process.user,process.command,process.job,tenant.*"
 
 void render_processes(struct table style, enum format format, struct part_rows processes);
 

@@ -54,6 +54,7 @@ typedef enum gpuvet_status {
     GPUVET_ERROR_INPUT = 4,     /**< A file is malformed, too large or of a later format. */
     GPUVET_ERROR_DRIVER = 5,    /**< The driver did not start; field `driver.state` says why. */
     GPUVET_ERROR_UNCERTAIN = 6, /**< The snapshot does not hold enough to answer. */
+    GPUVET_ERROR_UNMET = 7,     /**< The node cannot give what a job asks for. */
 } gpuvet_status;
 
 /** The message of this thread's last failure. It lasts until the thread's next failure. */
@@ -665,6 +666,98 @@ const gpuvet_part *gpuvet_finding_part(const gpuvet_finding *finding, size_t pos
 const char *gpuvet_finding_where(const gpuvet_finding *finding);
 const char *gpuvet_finding_evidence(const gpuvet_finding *finding);
 const char *gpuvet_finding_advice(const gpuvet_finding *finding);
+
+/** @} */
+
+/**
+ * @name Placement
+ * Which GPUs, ports and CPUs a job should get. A *device* is a GPU or a MIG instance, and a *seat*
+ * is one device with its port and CPUs. Lists of CPUs are written as "0-3,8".
+ * @{ */
+
+typedef struct gpuvet_job gpuvet_job; /**< What is asked for, and what the asker may use. */
+typedef struct gpuvet_placement gpuvet_placement;
+
+/** Makes a job of one GPU, that may use all GPUs and CPUs. */
+gpuvet_status gpuvet_job_new(gpuvet_job **job);
+void gpuvet_job_free(gpuvet_job *job);
+
+/**
+ * | Key | Value |
+ * |---|---|
+ * | "gpus" | How many to choose |
+ * | "ranks" | Choose nothing: seat N gets CUDA's device N, going round if there are fewer |
+ * | "min-memory" | Free on each device, with a unit: "40GiB" |
+ * | "require" | A list of "nvlink", "p2p", "numa", "nic", "gpudirect" and "mig" |
+ * | "allow-busy" | "yes" or "no" |
+ * | "cpus" | Those that the job may use |
+ * | "share-cpus" | "no" gives each seat all of those that are local to it |
+ * | "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER" | As in the environment |
+ */
+gpuvet_status gpuvet_job_set(gpuvet_job *job, const char *key, const char *value);
+
+/** Keeps the job off a device of the snapshot to be used. @p reason is copied. */
+gpuvet_status gpuvet_job_exclude(gpuvet_job *job, const gpuvet_part *device, const char *reason);
+
+/** The CPUs that a process may run on; 0 is the caller. Release with gpuvet_text_free(). */
+gpuvet_status gpuvet_cpus_of_process(int pid, char **cpus);
+
+/** Binds the calling thread, and those that it starts. A @p memory_node of -1 prefers none. */
+gpuvet_status gpuvet_bind(const char *cpus, int memory_node);
+
+/** Adds the fields that placing this job needs, under a policy that may be NULL. */
+void gpuvet_request_add_placement(gpuvet_request *request, const gpuvet_job *job,
+                                  const gpuvet_policy *policy);
+
+/**
+ * Places a job among the devices that are visible, fit under @p policy (may be NULL) and idle. The
+ * snapshot must stay unchanged for as long as the placement lasts.
+ *
+ * With GPUVET_ERROR_UNMET there is a placement too: it has no seats, and says why each device was
+ * passed over. After GPUVET_ERROR_UNCERTAIN, read `cuda.ordinal` as well and try again.
+ */
+gpuvet_status gpuvet_place(const gpuvet_snapshot *snapshot, const gpuvet_job *job,
+                           const gpuvet_policy *policy, gpuvet_placement **placement);
+void gpuvet_placement_free(gpuvet_placement *placement);
+
+/** Whether no choice is better. It always is among 16 GPUs or fewer. */
+bool gpuvet_placement_is_exact(const gpuvet_placement *placement);
+
+/** Why these devices were chosen, and any caveats: a sentence each; NULL past the last. */
+const char *gpuvet_placement_note(const gpuvet_placement *placement, size_t position);
+
+/** A device that was not chosen, and why; NULL past the last. */
+const gpuvet_part *gpuvet_placement_passed_over(const gpuvet_placement *placement, size_t position,
+                                                const char **reason);
+
+/** Stands for all seats together, where a function says so. */
+#define GPUVET_ALL_SEATS SIZE_MAX
+
+/** NULL past the last seat. */
+const gpuvet_part *gpuvet_placement_device(const gpuvet_placement *placement, size_t seat);
+
+/** The seat's own port first, then the others that are as near; NULL past the last. */
+const gpuvet_part *gpuvet_placement_port(const gpuvet_placement *placement, size_t seat,
+                                         size_t position);
+
+/** nvidia-smi's label for the path to those ports, or NULL if there is none. */
+const char *gpuvet_placement_port_label(const gpuvet_placement *placement, size_t seat);
+
+/** Takes GPUVET_ALL_SEATS. Never empty; NULL if neither the snapshot nor the job names any CPU. */
+const char *gpuvet_placement_cpus(const gpuvet_placement *placement, size_t seat);
+
+/** Takes GPUVET_ALL_SEATS. The NUMA node of those CPUs, or -1 if that is not one known node. */
+int gpuvet_placement_memory_node(const gpuvet_placement *placement, size_t seat);
+
+/** Whether a seat got other CPUs because the job may use none that is local to its GPU. */
+bool gpuvet_placement_is_far(const gpuvet_placement *placement, size_t seat);
+
+/**
+ * Whether all that a process's `process.cpus` or `process.memory_nodes` lists is on other NUMA
+ * nodes than its GPU. It needs the `numa.*` fields.
+ */
+gpuvet_reason gpuvet_process_is_far(const gpuvet_part *process, const gpuvet_field *field,
+                                    bool *is_far);
 
 /** @} */
 

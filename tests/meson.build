@@ -2,7 +2,7 @@ nvml_header = declare_dependency(compile_args: ['-isystem', get_option('nvml_inc
 subdir('fake')
 
 cmocka = dependency('cmocka')
-foreach name : ['model', 'context']
+foreach name : ['model', 'context', 'place']
   executable('test_' + name, 'unit/test_' + name + '.c',
     include_directories: [public_include, private_include],
     link_with: static_gpuvet,

@@ -150,6 +150,6 @@ const struct command topo_command = {
                 "  gpuvet topo export node.svg\n",
     .options = SOURCE_OPTIONS | FORMAT_OPTIONS,
     .max_arguments = 3,
-    .exports = true,
+    .more_formats = 1 << FORMAT_NCCL | 1 << FORMAT_DOT | 1 << FORMAT_SVG,
     .run = run,
 };

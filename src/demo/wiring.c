@@ -1,4 +1,6 @@
 /* The PCI tree, NUMA nodes and ports of a simulated machine. */
+#include <stdio.h>
+
 #include "demo/machines.h"
 #include "model/choices.h"
 #include "model/pci.h"
@@ -126,6 +128,21 @@ static void add_numa_node(gpuvet_part *node, const struct demo_machine *machine,
     part_set_format(numa, F_NUMA_LOCAL_NODES, "%u", number);
 }
 
+/* Each NUMA node is a socket, whose cores have one thread. */
+static void add_cpus(gpuvet_part *node, unsigned numa_nodes)
+{
+    char cores[1024];
+    size_t used = 0;
+    for (unsigned cpu = 0; cpu < numa_nodes * CPUS_IN_A_NODE; cpu++)
+        used += (size_t)snprintf(cores + used, sizeof cores - used, "%s%u", cpu ? " " : "", cpu);
+    part_set_text(node, F_CPU_CORES, cores);
+    if (numa_nodes == 1)
+        part_set_format(node, F_CPU_SOCKETS, "0-%u", CPUS_IN_A_NODE - 1);
+    else
+        part_set_format(node, F_CPU_SOCKETS, "0-%u %u-%u", CPUS_IN_A_NODE - 1, CPUS_IN_A_NODE,
+                        2 * CPUS_IN_A_NODE - 1);
+}
+
 void demo_add_wiring(gpuvet_part *node, const struct demo_machine *machine)
 {
     size_t count = part_count(node, GPUVET_SCOPE_GPU);
@@ -135,6 +152,7 @@ void demo_add_wiring(gpuvet_part *node, const struct demo_machine *machine)
         part_set_uint(node, id, id == F_DMABUF);
     for (unsigned number = 0; number < numa_nodes; number++)
         add_numa_node(node, machine, number);
+    add_cpus(node, numa_nodes);
     for (size_t i = 0; i < count; i += machine->gpus_per_switch ? machine->gpus_per_switch : 1)
         add_group(node, machine, i, (unsigned)(i * numa_nodes / count));
     for (size_t i = 0; i < count; i++)

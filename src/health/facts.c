@@ -49,6 +49,13 @@ const gpuvet_part *hop_in(const gpuvet_part *part, enum field_id id)
     return in_order ? hop : NULL;
 }
 
+bool is_under(const gpuvet_part *hop, const gpuvet_part *above)
+{
+    while (hop && hop != above)
+        hop = hop_in(hop, F_HOP_PARENT);
+    return hop != NULL;
+}
+
 const char *label_of(const gpuvet_part *part, enum field_id id)
 {
     const char *label =

@@ -111,6 +111,9 @@ const gpuvet_part *device_of(const gpuvet_part *node, const gpuvet_part *part);
 /* The hop that a field of the part refers to, or NULL. */
 const gpuvet_part *hop_in(const gpuvet_part *part, enum field_id id);
 
+/* Whether a hop, which may be NULL, is `above` or lies below it. */
+bool is_under(const gpuvet_part *hop, const gpuvet_part *above);
+
 /* The label of a CHOICE field's value. */
 const char *label_of(const gpuvet_part *part, enum field_id id);
 

@@ -23,13 +23,6 @@ static bool is_busy(const gpuvet_part *gpu)
            part_is(gpu, F_EVENT_IDLE, false);
 }
 
-static bool is_under(const gpuvet_part *hop, const gpuvet_part *above)
-{
-    while (hop && hop != above)
-        hop = hop_in(hop, F_HOP_PARENT);
-    return hop != NULL;
-}
-
 struct endpoints {
     unsigned gpus;
     unsigned busy_gpus;

@@ -8,6 +8,10 @@
 
 void host_read_node(const char *root, const struct field_set *wanted, gpuvet_part *node);
 
+/* cpus.c */
+
+void host_read_cpus(const char *root, const struct field_set *wanted, gpuvet_part *node);
+
 /* pci.c */
 
 /* Needs the GPU's bus id and virtualization mode. */
@@ -84,7 +88,7 @@ bool host_list_gpus(const char *root, const char *version, gpuvet_part *node);
 /* Finds the bus id of GPUs that could not tell it themselves. It does not enter the driver. */
 void host_locate_silent_gpus(const char *root, gpuvet_part *node);
 
-/* process.c: three steps, each more likely to hang than the one before. */
+/* process.c: several steps, since all but the first can hang. */
 
 /* Whether the caller is in the host's pid namespace. */
 bool host_sees_all_pids(const char *root);
@@ -93,6 +97,9 @@ void host_identify_processes(const char *root, gpuvet_part *gpu);
 
 /* Waits for the process's memory map, which one that is stuck in the driver may hold. */
 void host_read_commands(const char *root, gpuvet_part *gpu);
+
+/* The same holds for this, which also walks the page tables of the process's first mappings. */
+void host_locate_memory(const char *root, gpuvet_part *gpu);
 
 /* May wait for a directory server. */
 void host_name_users(const char *root, gpuvet_part *gpu);

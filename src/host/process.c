@@ -7,9 +7,16 @@
 
 #include "host/files.h"
 #include "host/host.h"
+#include "model/ranges.h"
 #include "model/text.h"
 
-enum { COMMAND_SIZE = 4096, PASSWD_ENTRY_SIZE = 16384 };
+enum {
+    COMMAND_SIZE = 4096,
+    STATUS_SIZE = 16384,
+    LIST_SIZE = 4096,
+    MAX_NODES = 1024,
+    PASSWD_ENTRY_SIZE = 16384
+};
 
 /* The kernel gives its first pid namespace this fixed number, and only that one has its threads. */
 bool host_sees_all_pids(const char *root)
@@ -34,6 +41,16 @@ static bool uses_a_gpu(const char *root, uint64_t pid)
     return found;
 }
 
+static void store_list(gpuvet_part *process, enum field_id id, const char *status, const char *key)
+{
+    char buffer[LIST_SIZE];
+    const char *list = find_keyed_value(status, key, buffer, sizeof buffer);
+    if (list)
+        part_set_text(process, id, list);
+    else
+        part_set_reason(process, id, GPUVET_UNSUPPORTED, 0);
+}
+
 static gpuvet_reason identify(const char *root, bool host_pids, gpuvet_part *process)
 {
     uint64_t pid = part_uint_or(process, F_PID, 0);
@@ -41,7 +58,7 @@ static gpuvet_reason identify(const char *root, bool host_pids, gpuvet_part *pro
     if (!host_pids && !uses_a_gpu(root, pid))
         return GPUVET_NO_PERMISSION;
 
-    char status[1024];
+    char status[STATUS_SIZE];
     if (host_read(root, status, sizeof status, "/proc/%" PRIu64 "/status", pid) < 0)
         return GPUVET_NO_PERMISSION; /* Hidden by hidepid, or just ended. */
     char buffer[128];
@@ -51,6 +68,8 @@ static gpuvet_reason identify(const char *root, bool host_pids, gpuvet_part *pro
     /* A process that retitles itself may put its arguments after the first word. */
     part_set_format(process, F_PROCESS_NAME, "%.*s", (int)strcspn(name, " "), name);
 
+    store_list(process, F_PROCESS_CPUS, status, "Cpus_allowed_list");
+    store_list(process, F_PROCESS_MEMORY_NODES, status, "Mems_allowed_list");
     char *uids = find_keyed_value(status, "Uid", buffer, sizeof buffer);
     if (!uids || !part_set_parsed(process, F_PROCESS_UID, strsep(&uids, " \t")))
         return GPUVET_UNSUPPORTED;
@@ -92,6 +111,48 @@ void host_read_commands(const char *root, gpuvet_part *gpu)
         gpuvet_part *process = part_child(gpu, GPUVET_SCOPE_PROCESS, i);
         if (part_has(process, F_PROCESS_UID))
             read_command(root, process);
+    }
+}
+
+/* Lines are as "55d0 default heap anon=9 N0=2 N1=7 kernelpagesize_kB=4". Returns the sum. */
+static uint64_t count_private_pages(char *maps, uint64_t pages[MAX_NODES])
+{
+    uint64_t total = 0;
+    for (char *line; (line = strsep(&maps, "\n")) && maps;) {
+        for (char *word = strstr(line, " anon="); word && (word = strstr(word, " N"));) {
+            uint64_t node = strtoull(word + 2, &word, 10);
+            uint64_t count = *word == '=' && node < MAX_NODES ? strtoul(word + 1, NULL, 10) : 0;
+            pages[node % MAX_NODES] += count;
+            total += count;
+        }
+    }
+    return total;
+}
+
+/* The whole map can take a second. One read gives the first mappings, with the heap among them. */
+static void locate_memory(const char *root, gpuvet_part *process)
+{
+    char maps[4096] = "";
+    uint64_t pages[MAX_NODES] = {0};
+    bool holds[MAX_NODES];
+    host_read(root, maps, sizeof maps, "/proc/%" PRIu64 "/numa_maps",
+              part_uint_or(process, F_PID, 0));
+    uint64_t total = count_private_pages(maps, pages);
+    for (size_t node = 0; node < MAX_NODES; node++)
+        holds[node] = pages[node] > total / 10;
+    char *list = total ? ranges_from_flags(holds, MAX_NODES) : NULL;
+    if (list && *list)
+        part_set_text(process, F_PROCESS_MEMORY_NODES, list);
+    free(list);
+}
+
+void host_locate_memory(const char *root, gpuvet_part *gpu)
+{
+    for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_PROCESS); i++) {
+        gpuvet_part *process = part_child(gpu, GPUVET_SCOPE_PROCESS, i);
+        const char *allowed = part_text(process, F_PROCESS_MEMORY_NODES);
+        if (allowed && strpbrk(allowed, ",-"))
+            locate_memory(root, process);
     }
 }
 

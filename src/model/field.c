@@ -63,11 +63,16 @@ const struct scope scope_table[SCOPE_COUNT] = {
     SCOPE(TENANT, "tenant", "tenants", "tenant", GPU, F_TENANT_ID, F_TENANT_MEMORY, F_TENANT_COUNT),
 };
 
+/* Every name starts with a small letter, and that rules most of them out. */
+static bool is_named(const char *own, const char *name)
+{
+    return *own == (*name | 0x20) && strcasecmp(own, name) == 0;
+}
+
 const gpuvet_field *gpuvet_field_find(const char *name)
 {
     for (const gpuvet_field *field = field_table; field < field_table + FIELD_COUNT; field++) {
-        if (strcasecmp(field->name, name) == 0 ||
-            (field->alias && strcasecmp(field->alias, name) == 0))
+        if (is_named(field->name, name) || (field->alias && is_named(field->alias, name)))
             return field;
     }
     return NULL;

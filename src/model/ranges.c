@@ -36,6 +36,34 @@ bool ranges_contain(const char *list, uint64_t number)
     return false;
 }
 
+bool ranges_overlap(const char *list, const char *other)
+{
+    for (uint64_t first, last; ranges_next(&list, &first, &last);) {
+        const char *rest = other;
+        for (uint64_t other_first, other_last; ranges_next(&rest, &other_first, &other_last);) {
+            if (first <= other_last && other_first <= last)
+                return true;
+        }
+    }
+    return false;
+}
+
+uint64_t ranges_end(const char *lists)
+{
+    uint64_t end = 0;
+    for (uint64_t first, last; ranges_next(&lists, &first, &last); lists += *lists == ' ')
+        end = last >= end ? last + 1 : end;
+    return end;
+}
+
+void ranges_mark(const char *list, bool *flags, size_t count)
+{
+    for (uint64_t number, last; ranges_next(&list, &number, &last);) {
+        for (; number <= last && number < count; number++)
+            flags[number] = true;
+    }
+}
+
 static void print_range(FILE *list, size_t first, size_t end)
 {
     fprintf(list, "%s%zu", ftell(list) ? "," : "", first);
@@ -43,38 +71,44 @@ static void print_range(FILE *list, size_t first, size_t end)
         fprintf(list, "-%zu", end - 1);
 }
 
-char *ranges_from_mask(const char *mask)
+char *ranges_from_flags(const bool *flags, size_t count)
 {
     char *text = NULL;
     size_t size;
-    FILE *list =
-        mask[strspn(mask, "0123456789abcdefABCDEF,")] ? NULL : open_memstream(&text, &size);
+    FILE *list = open_memstream(&text, &size);
     if (!list)
         return NULL;
-    size_t bit = 0;
-    size_t run = 0; /* Set bits just below `bit`. */
+    for (size_t first = 0, end; first < count; first = end + 1) {
+        for (end = first; end < count && flags[end];)
+            end++;
+        if (end > first)
+            print_range(list, first, end);
+    }
+    fclose(list);
+    return text;
+}
+
+char *ranges_from_mask(const char *mask)
+{
+    bool is_mask = !mask[strspn(mask, "0123456789abcdefABCDEF,")];
+    bool *flags = is_mask ? calloc(strlen(mask) + 1, 4 * sizeof *flags) : NULL;
+    if (!flags)
+        return NULL;
+    size_t count = 0;
     for (size_t at = strlen(mask); at-- > 0;) {
         unsigned digit =
             mask[at] <= '9' ? (unsigned)mask[at] - '0' : ((unsigned)mask[at] | 0x20) - 'a' + 10;
-        for (unsigned i = 0; i < 4 && mask[at] != ','; i++, bit++) {
-            if (run && !(digit >> i & 1))
-                print_range(list, bit - run, bit);
-            run = digit >> i & 1 ? run + 1 : 0;
-        }
+        for (unsigned i = 0; i < 4 && mask[at] != ','; i++)
+            flags[count++] = digit >> i & 1;
     }
-    if (run)
-        print_range(list, bit - run, bit);
-    fclose(list);
+    char *text = ranges_from_flags(flags, count);
+    free(flags);
     return text;
 }
 
 bool ranges_to_mask(const char *list, char *mask, size_t size)
 {
-    uint64_t end = 0;
-    const char *rest = list;
-    for (uint64_t first, last; ranges_next(&rest, &first, &last);)
-        end = last >= end ? last + 1 : end;
-    size_t words = (end + 31) / 32;
+    size_t words = (ranges_end(list) + 31) / 32;
     if (words == 0 || words * sizeof "ffffffff" > size)
         return false;
     while (words--) {

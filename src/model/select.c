@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "model/error.h"
+#include "model/select.h"
 #include "model/snapshot.h"
 #include "model/text.h"
 
@@ -50,8 +51,7 @@ gpuvet_status gpuvet_snapshot_keep_gpus(gpuvet_snapshot *snapshot, const unsigne
     return GPUVET_OK;
 }
 
-/* The "GPU-" or "MIG-" in front is optional. */
-static bool uuid_starts_with(const char *uuid, const char *start)
+bool uuid_starts_with(const char *uuid, const char *start)
 {
     size_t length = strlen(start);
     const char *digits = uuid ? strchr(uuid, '-') : NULL;
@@ -82,8 +82,7 @@ static bool matches(const gpuvet_part *gpu, const char *selector)
            (serial && strcmp(serial, selector) == 0);
 }
 
-static gpuvet_status find_named(const gpuvet_part *node, const char *selector,
-                                const gpuvet_part **gpu)
+gpuvet_status find_named(const gpuvet_part *node, const char *selector, const gpuvet_part **gpu)
 {
     size_t count = part_count(node, GPUVET_SCOPE_GPU);
     size_t found = 0;
@@ -106,63 +105,17 @@ static gpuvet_status find_named(const gpuvet_part *node, const char *selector,
     return found ? GPUVET_OK : fail_no_such_gpu(selector, count);
 }
 
-/*
- * Whether CUDA's indexes are NVML's. It puts the fastest GPU first unless told otherwise, leaves
- * out those it cannot open, and has rules for MIG that changed from release to release.
- */
-static bool cuda_keeps_order(const gpuvet_part *node)
-{
-    const char *order = getenv("CUDA_DEVICE_ORDER");
-    bool by_bus = order && strcmp(order, "PCI_BUS_ID") == 0;
-    for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_GPU); i++) {
-        const gpuvet_part *gpu = part_child(node, GPUVET_SCOPE_GPU, i);
-        const char *name = part_text(gpu, F_NAME);
-        const char *first_name = part_text(part_child(node, GPUVET_SCOPE_GPU, 0), F_NAME);
-        if (!name || part_is(gpu, F_MIG_MODE, true) || (!by_bus && strcmp(name, first_name) != 0))
-            return false;
-    }
-    return true;
-}
-
-/* CUDA takes the entries of CUDA_VISIBLE_DEVICES in order, up to the first that names no GPU. */
-static gpuvet_status find_visible(const gpuvet_part *node, uint64_t ordinal,
-                                  const gpuvet_part **gpu)
-{
-    const char *rest = getenv("CUDA_VISIBLE_DEVICES");
-    char entry[128];
-    snprintf(entry, sizeof entry, "%u", (unsigned)ordinal);
-    for (uint64_t seen = 0; rest && seen <= ordinal; seen++) {
-        size_t length = strcspn(rest, ",");
-        snprintf(entry, sizeof entry, "%.*s", (int)length, rest);
-        rest += length + (rest[length] == ',');
-        uint64_t index;
-        char *name = text_trim(entry);
-        bool known_form = text_to_uint(name, &index) || text_starts_with(name, "GPU-") ||
-                          text_starts_with(name, "MIG-");
-        if (!known_form || find_named(node, name, gpu) != GPUVET_OK)
-            return GPUVET_ERROR_NOT_FOUND;
-    }
-    const char *name = text_trim(entry);
-    if (!strchr(name, '-') && !cuda_keeps_order(node))
-        return fail(GPUVET_ERROR_UNCERTAIN,
-                    "only CUDA can tell which GPU is cuda:%u, as the GPUs differ or use MIG; give "
-                    "its UUID or index instead",
-                    (unsigned)ordinal);
-    return find_named(node, name, gpu);
-}
-
 static gpuvet_status find_by_ordinal(const gpuvet_part *node, uint64_t ordinal,
                                      const gpuvet_part **gpu)
 {
-    bool cuda_answered = false;
-    for (size_t i = 0; i < part_count(node, GPUVET_SCOPE_GPU); i++) {
-        *gpu = part_child(node, GPUVET_SCOPE_GPU, i);
-        if (part_is(*gpu, F_CUDA_ORDINAL, ordinal))
-            return GPUVET_OK;
-        cuda_answered |= part_has(*gpu, F_CUDA_ORDINAL) ||
-                         part_reason(*gpu, F_CUDA_ORDINAL) == GPUVET_NOT_APPLICABLE;
-    }
-    return cuda_answered ? GPUVET_ERROR_NOT_FOUND : find_visible(node, ordinal, gpu);
+    struct cuda_view view = {getenv("CUDA_VISIBLE_DEVICES"), getenv("CUDA_DEVICE_ORDER")};
+    gpuvet_status status = list_cuda_devices(node, &view);
+    if (status == GPUVET_OK && ordinal >= view.count)
+        status = GPUVET_ERROR_NOT_FOUND;
+    if (status == GPUVET_OK)
+        *gpu = gpu_of(view.devices[ordinal]);
+    free(view.devices);
+    return status;
 }
 
 gpuvet_status gpuvet_snapshot_find_gpu(const gpuvet_snapshot *snapshot, const char *selector,

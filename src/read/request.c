@@ -10,6 +10,7 @@
 #include "host/host.h"
 #include "model/error.h"
 #include "model/text.h"
+#include "place/job.h"
 #include "read/visit.h"
 
 enum { MAX_NAME_SIZE = 128, MAX_TIMEOUT = 1000 * 1000 };
@@ -117,6 +118,27 @@ void gpuvet_request_add_checks(gpuvet_request *request, const gpuvet_policy *pol
         add_ranges(request, counters, COUNT_OF(counters));
     if (policy && policy->imex)
         add_ranges(request, imex, COUNT_OF(imex));
+}
+
+void gpuvet_request_add_placement(gpuvet_request *request, const gpuvet_job *job,
+                                  const gpuvet_policy *policy)
+{
+    static const enum field_id seating[][2] = {
+        {F_CPU_CORES, F_CPU_CORES}, {F_NAME, F_UUID},         {F_GPU_HOP, F_GPU_HOP},
+        {F_MIG_MODE, F_MIG_MODE},   {F_MIG_UUID, F_MIG_UUID},
+    };
+    static const enum field_id choosing[][2] = {
+        {F_MEMORY_TOTAL, F_MEMORY_FREE},         {F_COMPUTE_MODE, F_COMPUTE_MODE},
+        {F_MIG_MEMORY_TOTAL, F_MIG_MEMORY_FREE}, {F_PID, F_PROCESS_COMPUTE_INSTANCE},
+        {F_COMPUTE_CAP, F_COMPUTE_CAP},          {F_LINK_PEER_TRAFFIC, F_LINK_PEER_TRAFFIC},
+    };
+    add_ranges(request, seating, COUNT_OF(seating));
+    if (job->ranks)
+        return;
+    add_ranges(request, choosing, COUNT_OF(choosing));
+    gpuvet_request_add_checks(request, policy);
+    if (job->gpus > 1 || job->requirements)
+        gpuvet_request_add_topology(request);
 }
 
 static gpuvet_status fail_unknown_field(const char *name)

@@ -20,6 +20,16 @@ static void read_commands(struct job *job)
     on_each_gpu(job, host_read_commands);
 }
 
+static void locate_memory(struct job *job)
+{
+    on_each_gpu(job, host_locate_memory);
+}
+
+static void read_cpus(struct job *job)
+{
+    host_read_cpus(job->session->root, &job->plan->wanted, job->part);
+}
+
 static void name_users(struct job *job)
 {
     on_each_gpu(job, host_name_users);
@@ -96,10 +106,12 @@ static const struct step {
     {F_PROCESS_UID, F_PROCESS_USER, identify_processes, SIDE_HOST, NEEDS_PROCESSES},
     {F_PROCESS_PROGRAM, F_PROCESS_COMMAND, read_commands, SIDE_HOST, NEEDS_PROCESSES},
     {F_PROCESS_USER, F_PROCESS_USER, name_users, SIDE_HOST, NEEDS_PROCESSES},
+    {F_PROCESS_MEMORY_NODES, F_PROCESS_MEMORY_NODES, locate_memory, SIDE_HOST, NEEDS_PROCESSES},
     {F_TENANT_COUNT, F_TENANT_COUNT, read_tenants, SIDE_HOST, NEEDS_DRIVER},
     {F_PCIE_GEN_HOST_MAX, F_PCIE_GEN_HOST_MAX, read_root_ports, SIDE_HOST, NEEDS_DRIVER},
     {F_GPU_HOP, F_GPU_HOP, read_wiring, SIDE_HOST, NEEDS_DRIVER},
     {F_CARD_COUNT, F_CARD_COUNT, read_cards, SIDE_HOST, NEEDS_NOTHING},
+    {F_CPU_CORES, F_CPU_SOCKETS, read_cpus, SIDE_HOST, NEEDS_DRIVER},
     {F_MANAGER_RUNNING, F_IMEX_RUNNING, read_daemons, SIDE_HOST, NEEDS_DRIVER},
     {F_EVENT_COUNT, F_EVENT_COUNT, read_kernel_log, SIDE_HOST, NEEDS_NOTHING},
     {F_PEERS, F_PEERS, read_peers, SIDE_DRIVER, NEEDS_DRIVER},

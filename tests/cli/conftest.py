@@ -17,7 +17,7 @@ PROGRAM = BUILD / "gpuvet"
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("CUDA_", "LC_", "XDG_", "NODE_NAME"))
+    if not name.startswith(("CUDA_", "LC_", "XDG_", "NODE_NAME", "SLURM_", "LOCAL_"))
 } | {"LANG": "C.UTF-8", "TZ": "UTC"}
 
 

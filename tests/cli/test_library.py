@@ -22,7 +22,7 @@ def is_sanitized():
     return "san.so" in output("readelf", "-d", PROGRAM)
 
 
-@pytest.mark.parametrize("name", ["model", "context"])
+@pytest.mark.parametrize("name", ["model", "context", "place"])
 def test_unit_program(install, name):
     hanging = machines.a100_pcie()
     hanging.gpus[1]["PowerUsage"] = {"delay": 1.5, "value": 1000}

@@ -121,6 +121,8 @@ class Sysfs:
         nodes = node_cpus if isinstance(node_cpus, dict) else dict(enumerate(node_cpus))
         self.node_cpus = nodes
         self.distances = distances or [[10 if a == b else 21 for b in nodes] for a in nodes]
+        self.has_cores = False  # Hundreds of files, which few tests need.
+        self.nodes_in_a_socket = 1
         self.devices = []
         self.virtual = OtherDevice("sys/devices/virtual")
         self.other_devices = [self.virtual]
@@ -171,6 +173,7 @@ class Sysfs:
     def _numa_files(self):
         online = self._all_cpus()
         files = attributes("sys/devices/system/cpu", online=cpus.format_list(online))
+        files |= self._core_files()
         files |= attributes("sys/devices/system/node", online=cpus.format_list(self.node_cpus))
         for (node, cpulist), distances in zip(self.node_cpus.items(), self.distances, strict=True):
             files |= attributes(
@@ -179,6 +182,23 @@ class Sysfs:
                 cpumap=cpus.format_mask(cpus.parse_list(cpulist), max(online, default=0) + 1),
                 distance=" ".join(map(str, distances)),
             )
+        return files
+
+    def _core_files(self):
+        """A node of two ranges has its cores' second threads in the second."""
+        files = {}
+        lists = [cpulist for cpulist in self.node_cpus.values() if cpulist]
+        for position, cpulist in enumerate(lists if self.has_cores else []):
+            first = position - position % self.nodes_in_a_socket
+            socket = cpus.parse_list(",".join(lists[first : first + self.nodes_in_a_socket]))
+            for core in zip(
+                *(sorted(cpus.parse_list(span)) for span in cpulist.split(",")), strict=True
+            ):
+                files |= attributes(
+                    f"sys/devices/system/cpu/cpu{core[0]}/topology",
+                    thread_siblings_list=cpus.format_list(core),
+                    core_siblings_list=cpus.format_list(socket),
+                )
         return files
 
     def _local_cpus(self, device):

@@ -1,0 +1,34 @@
+/* Finding GPUs by name, and as CUDA numbers them. */
+#ifndef GPUVET_MODEL_SELECT_H
+#define GPUVET_MODEL_SELECT_H
+
+#include "model/part.h"
+
+/* select.c */
+
+/* The "GPU-" or "MIG-" in front is optional. */
+bool uuid_starts_with(const char *uuid, const char *start);
+
+/* By anything but "cuda:N". A MIG instance's UUID gives its GPU. */
+gpuvet_status find_named(const gpuvet_part *node, const char *selector, const gpuvet_part **gpu);
+
+/* cuda_view.c */
+
+struct cuda_view {
+    const char *visible; /* CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER; NULL if not set. */
+    const char *order;
+    bool in_any_order; /* Only the set is needed, which is certain more often. */
+
+    const gpuvet_part **devices; /* GPUs or MIG instances. The caller frees the array. */
+    size_t count;
+};
+
+/* Lists the devices by CUDA's numbers. GPUVET_ERROR_UNCERTAIN where only CUDA can tell. */
+gpuvet_status list_cuda_devices(const gpuvet_part *node, struct cuda_view *view);
+
+static inline const gpuvet_part *gpu_of(const gpuvet_part *device)
+{
+    return device->scope == GPUVET_SCOPE_MIG ? device->parent : device;
+}
+
+#endif

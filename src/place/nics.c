@@ -1,0 +1,162 @@
+/* Each GPU's nearest ports, and which of them it gets. */
+#include <stdlib.h>
+
+#include "health/report.h"
+#include "place/place.h"
+
+/* The switch or device that hangs directly off the CPU. */
+static const gpuvet_vertex *top_of(const gpuvet_vertex *device)
+{
+    while (device->parent && device->parent->kind != GPUVET_VERTEX_CPU)
+        device = device->parent;
+    return device;
+}
+
+enum nearness nearness_of(const gpuvet_vertex *a, const gpuvet_vertex *b)
+{
+    a = a->kind == GPUVET_VERTEX_PORT ? a->parent : a;
+    b = b->kind == GPUVET_VERTEX_PORT ? b->parent : b;
+    if (a->cpu != b->cpu)
+        return a->host == b->host ? SAME_HOST : APART;
+    if (top_of(a) == top_of(b))
+        return a->parent == b->parent ? SAME_SWITCH : SAME_TREE;
+    return a->hop && b->hop &&
+                   same_text(part_text(a->hop, F_HOP_HOST_BRIDGE),
+                             part_text(b->hop, F_HOP_HOST_BRIDGE))
+               ? SAME_BRIDGE
+               : SAME_NUMA;
+}
+
+static uint64_t rate_of(const gpuvet_vertex *port)
+{
+    return part_uint_or(port->part, F_PORT_RATE, 0);
+}
+
+static bool has_failed(const gpuvet_vertex *port, const gpuvet_report *report)
+{
+    for (size_t i = 0; report && i < report->finding_count; i++) {
+        const gpuvet_finding *finding = &report->findings[i];
+        for (size_t n = 0; n < finding->subject_count && finding->severity == GPUVET_FAIL; n++) {
+            if (finding->subjects[n] == port->part || is_under(port->hop, finding->subjects[n]))
+                return true;
+        }
+    }
+    return false;
+}
+
+static int by_rate(const void *left, const void *right)
+{
+    const gpuvet_vertex *a = *(const gpuvet_vertex *const *)left;
+    const gpuvet_vertex *b = *(const gpuvet_vertex *const *)right;
+    if (rate_of(a) != rate_of(b))
+        return rate_of(a) > rate_of(b) ? -1 : 1;
+    return a->position < b->position ? -1 : 1;
+}
+
+/* A port at under half of the fastest one's rate is there for management or storage. */
+static size_t list_usable(const gpuvet_topology *topology, const gpuvet_report *report,
+                          const gpuvet_vertex **ports)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < topology->kinds[GPUVET_VERTEX_PORT].count; i++) {
+        const gpuvet_vertex *port = topology->kinds[GPUVET_VERTEX_PORT].items[i];
+        if (part_uint_or(port->part, F_PORT_ROLE, ROLE_COMPUTE) == ROLE_COMPUTE &&
+            gpuvet_vertex_cable(port) == port && !has_failed(port, report))
+            ports[count++] = port;
+    }
+    qsort(ports, count, sizeof(gpuvet_vertex *), by_rate);
+    while (count && rate_of(ports[count - 1]) < rate_of(ports[0]) / 2)
+        count--;
+    return count;
+}
+
+static bool has_port(const struct port_group *group, const gpuvet_vertex *port)
+{
+    return nearness_of(group->ports[0], port) >= group->nearness || group->ports[0] == port;
+}
+
+static bool find_group(gpuvet_placement *placement, struct device *device,
+                       const gpuvet_vertex **usable, size_t count)
+{
+    struct port_group found = {APART};
+    const gpuvet_vertex *first = NULL;
+    for (size_t i = 0; i < count; i++) {
+        enum nearness nearness = nearness_of(device->gpu, usable[i]);
+        if (nearness > found.nearness) {
+            found.nearness = nearness;
+            first = usable[i];
+        }
+    }
+    for (size_t i = 0; i < placement->group_count && first; i++) {
+        device->ports = &placement->groups[i];
+        if (device->ports->nearness == found.nearness && device->ports->ports[0] == first)
+            return true;
+    }
+    found.ports = first ? calloc(count, sizeof(gpuvet_vertex *)) : NULL;
+    if (!found.ports)
+        return !first;
+    for (size_t i = 0; i < count; i++) {
+        if (nearness_of(device->gpu, usable[i]) == found.nearness)
+            found.ports[found.port_count++] = usable[i];
+    }
+    device->ports = &placement->groups[placement->group_count++];
+    *device->ports = found;
+    return true;
+}
+
+static void nest_groups(gpuvet_placement *placement)
+{
+    struct port_group *end = placement->groups + placement->group_count;
+    for (struct port_group *group = placement->groups; group < end; group++) {
+        for (struct port_group *other = placement->groups; other < end; other++) {
+            if (other->nearness < group->nearness && has_port(other, group->ports[0]) &&
+                (!group->outer || other->nearness > group->outer->nearness))
+                group->outer = other;
+        }
+    }
+}
+
+bool group_ports(gpuvet_placement *placement, const gpuvet_report *report)
+{
+    const gpuvet_topology *topology = placement->topology;
+    const gpuvet_vertex **usable =
+        calloc(topology->kinds[GPUVET_VERTEX_PORT].count + 1, sizeof(gpuvet_vertex *));
+    placement->groups = calloc(placement->device_count + 1, sizeof *placement->groups);
+    bool has_room = usable && placement->groups;
+    size_t count = has_room ? list_usable(topology, report, usable) : 0;
+    for (size_t i = 0; has_room && i < placement->device_count; i++)
+        has_room = find_group(placement, &placement->devices[i], usable, count);
+    free(usable);
+    if (has_room)
+        nest_groups(placement);
+    return has_room;
+}
+
+/* Of ports that this job uses equally, the one that NCCL would take spreads separate jobs out. */
+static void take_port(struct seat *seat, size_t *uses)
+{
+    const struct port_group *group = seat->device->ports;
+    const gpuvet_vertex *favourite = gpuvet_vertex_first_port(seat->device->gpu);
+    for (size_t i = 1; i < group->port_count; i++) {
+        size_t best = uses[group->ports[seat->port]->position];
+        size_t own = uses[group->ports[i]->position];
+        if (own < best || (own == best && group->ports[i] == favourite))
+            seat->port = i;
+    }
+    uses[group->ports[seat->port]->position]++;
+}
+
+bool assign_ports(gpuvet_placement *placement)
+{
+    size_t *uses = calloc(placement->topology->kinds[GPUVET_VERTEX_PORT].count + 1, sizeof *uses);
+    /* Those with the fewest to choose from go first. */
+    for (enum nearness nearness = SAME_SWITCH; uses && nearness > APART; nearness--) {
+        for (size_t i = 0; i < placement->seat_count; i++) {
+            const struct port_group *group = placement->seats[i].device->ports;
+            if (group && group->nearness == nearness)
+                take_port(&placement->seats[i], uses);
+        }
+    }
+    free(uses);
+    return uses != NULL;
+}

@@ -1,0 +1,268 @@
+/* gpuvet_place(), and reading its answer. */
+#include "place/place.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "model/error.h"
+
+void add_reason(gpuvet_placement *placement, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (placement->note_count < MAX_NOTES)
+        vsnprintf(placement->notes[placement->note_count++], SENTENCE_SIZE, format, arguments);
+    va_end(arguments);
+}
+
+void pass_over(struct device *device, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (!*device->reason)
+        vsnprintf(device->reason, sizeof device->reason, format, arguments);
+    va_end(arguments);
+    gpuvet_text_clean(device->reason); /* It may have been cut inside a character. */
+}
+
+static bool list_devices(gpuvet_placement *placement, const gpuvet_job *job)
+{
+    const struct vertex_list *gpus = &placement->topology->kinds[GPUVET_VERTEX_GPU];
+    size_t room = 1;
+    for (size_t i = 0; i < gpus->count; i++)
+        room += 1 + part_count(gpus->items[i]->part, GPUVET_SCOPE_MIG);
+    placement->devices = calloc(room, sizeof *placement->devices);
+    placement->seats = calloc(job->ranks ? job->ranks : job->gpus, sizeof *placement->seats);
+    for (size_t i = 0; placement->devices && i < gpus->count; i++) {
+        const gpuvet_part *gpu = gpus->items[i]->part;
+        size_t instances = part_count(gpu, GPUVET_SCOPE_MIG);
+        for (size_t n = 0; n < instances || n == 0; n++)
+            placement->devices[placement->device_count++] = (struct device){
+                instances ? part_child(gpu, GPUVET_SCOPE_MIG, n) : gpu, gpus->items[i]};
+    }
+    return placement->devices && placement->seats;
+}
+
+/* Returns the first device that this GPU or instance stands for. */
+static struct device *mark_visible(gpuvet_placement *placement, const gpuvet_part *part)
+{
+    struct device *first = NULL;
+    for (size_t i = placement->device_count; i-- > 0;) {
+        struct device *device = &placement->devices[i];
+        if (device->part == part || device->gpu->part == part) {
+            device->is_visible = true;
+            first = device;
+        }
+    }
+    return first;
+}
+
+/* For a job of ranks, which chooses nothing, this also fills the seats. */
+static gpuvet_status find_visible(gpuvet_placement *placement, const gpuvet_job *job)
+{
+    struct cuda_view view = {job->visible, job->order, .in_any_order = !job->ranks};
+    gpuvet_status status = list_cuda_devices(placement->node, &view);
+    for (size_t i = 0; status == GPUVET_OK && i < view.count; i++) {
+        struct device *device = mark_visible(placement, view.devices[i]);
+        for (size_t seat = i; device && seat < job->ranks; seat += view.count) {
+            placement->seats[seat].device = device;
+            placement->seat_count++;
+            device->is_seated = true;
+        }
+    }
+    free(view.devices);
+    for (size_t i = 0; i < placement->device_count; i++) {
+        if (!placement->devices[i].is_visible)
+            pass_over(&placement->devices[i], "it is not in CUDA_VISIBLE_DEVICES");
+    }
+    return status;
+}
+
+/* The smallest that will do leaves the large ones for jobs that need them. */
+static void seat_best_instance(gpuvet_placement *placement)
+{
+    struct device *best = NULL;
+    for (size_t i = 0; i < placement->device_count; i++) {
+        struct device *device = &placement->devices[i];
+        if (*device->reason || device->part->scope != GPUVET_SCOPE_MIG)
+            continue;
+        if (!best || device->drawbacks < best->drawbacks ||
+            (device->drawbacks == best->drawbacks &&
+             part_uint_or(device->part, F_MIG_MEMORY_TOTAL, 0) <
+                 part_uint_or(best->part, F_MIG_MEMORY_TOTAL, 0)))
+            best = device;
+    }
+    if (!best)
+        return;
+    best->is_seated = true;
+    placement->seats[placement->seat_count++].device = best;
+    add_reason(placement, "This is the smallest MIG instance that will do.");
+}
+
+static gpuvet_status fail_unmet(const gpuvet_placement *placement, const gpuvet_job *job)
+{
+    size_t left = 0;
+    for (size_t i = 0; i < placement->device_count; i++)
+        left += !*placement->devices[i].reason;
+    if (job->ranks)
+        return fail(GPUVET_ERROR_UNMET, "CUDA_VISIBLE_DEVICES names no GPU here");
+    if (left < job->gpus)
+        return fail(GPUVET_ERROR_UNMET,
+                    "the job needs %" PRIu64 " GPU%s, and %zu of %zu can be had", job->gpus,
+                    job->gpus == 1 ? "" : "s", left, placement->device_count);
+    char wanted[SENTENCE_SIZE] = "";
+    size_t used = 0;
+    for (size_t bit = 0; requirement_words[bit][0]; bit++) {
+        if (job->requirements >> bit & 1)
+            used += (size_t)snprintf(wanted + used, sizeof wanted - used, "%s%s",
+                                     used ? " and " : "", requirement_words[bit][1]);
+    }
+    return fail(GPUVET_ERROR_UNMET, "no %" PRIu64 " of the %zu GPUs that can be had %s %s",
+                job->gpus, left, placement->is_exact ? "have" : "were found to have",
+                used ? wanted : "a path between every pair");
+}
+
+static gpuvet_status choose(gpuvet_placement *placement, const gpuvet_job *job,
+                            const gpuvet_report *report)
+{
+    screen_devices(placement, job, report);
+    gpuvet_status status = seat_best_gpus(placement, job);
+    bool has_whole_gpu = placement->seat_count > 0;
+    if (status == GPUVET_OK && !has_whole_gpu && job->gpus == 1)
+        seat_best_instance(placement);
+    for (size_t i = 0; i < placement->device_count && placement->seat_count; i++) {
+        if (!placement->devices[i].is_seated)
+            pass_over(&placement->devices[i], "%s",
+                      has_whole_gpu ? "a whole GPU is free"
+                                    : "another instance is as small or smaller");
+    }
+    return status;
+}
+
+static gpuvet_status place(gpuvet_placement *placement, const gpuvet_snapshot *snapshot,
+                           const gpuvet_job *job, const gpuvet_policy *policy)
+{
+    gpuvet_report *report = NULL;
+    gpuvet_status status = gpuvet_topology_new(snapshot, &placement->topology);
+    if (status == GPUVET_OK && !job->ranks &&
+        !part_is(placement->node, F_WIRING_SOURCE, WIRING_NCCL_XML))
+        status = gpuvet_check(snapshot, policy, &report);
+    if (status == GPUVET_OK && !(list_devices(placement, job) && group_ports(placement, report)))
+        status = fail_no_memory();
+    if (status == GPUVET_OK)
+        status = find_visible(placement, job);
+    if (status == GPUVET_OK && !job->ranks)
+        status = choose(placement, job, report);
+    gpuvet_report_free(report);
+    if (status != GPUVET_OK)
+        return status;
+    if (placement->seat_count == 0)
+        return fail_unmet(placement, job);
+    return assign_ports(placement) && assign_cpus(placement, job) ? GPUVET_OK : fail_no_memory();
+}
+
+gpuvet_status gpuvet_place(const gpuvet_snapshot *snapshot, const gpuvet_job *job,
+                           const gpuvet_policy *policy, gpuvet_placement **placement)
+{
+    *placement = calloc(1, sizeof **placement);
+    if (!*placement)
+        return fail_no_memory();
+    (*placement)->node = snapshot->node;
+    (*placement)->is_exact = true;
+    gpuvet_status status = place(*placement, snapshot, job, policy);
+    if (status != GPUVET_OK && status != GPUVET_ERROR_UNMET) {
+        gpuvet_placement_free(*placement);
+        *placement = NULL;
+    }
+    return status;
+}
+
+void gpuvet_placement_free(gpuvet_placement *placement)
+{
+    if (!placement)
+        return;
+    for (size_t i = 0; i < placement->seat_count; i++)
+        free(placement->seats[i].cpus);
+    for (size_t i = 0; i < placement->group_count; i++)
+        free(placement->groups[i].ports);
+    free(placement->all.cpus);
+    free(placement->seats);
+    free(placement->groups);
+    free(placement->devices);
+    gpuvet_topology_free(placement->topology);
+    free(placement);
+}
+
+bool gpuvet_placement_is_exact(const gpuvet_placement *placement)
+{
+    return placement->is_exact;
+}
+
+const char *gpuvet_placement_note(const gpuvet_placement *placement, size_t position)
+{
+    return position < placement->note_count ? placement->notes[position] : NULL;
+}
+
+const gpuvet_part *gpuvet_placement_passed_over(const gpuvet_placement *placement, size_t position,
+                                                const char **reason)
+{
+    for (size_t i = 0; i < placement->device_count; i++) {
+        if (*placement->devices[i].reason && position-- == 0) {
+            *reason = placement->devices[i].reason;
+            return placement->devices[i].part;
+        }
+    }
+    return NULL;
+}
+
+static const struct seat *seat_at(const gpuvet_placement *placement, size_t seat)
+{
+    static const struct seat none = {.memory_node = -1};
+    if (seat == GPUVET_ALL_SEATS && placement->seat_count)
+        return &placement->all;
+    return seat < placement->seat_count ? &placement->seats[seat] : &none;
+}
+
+const gpuvet_part *gpuvet_placement_device(const gpuvet_placement *placement, size_t seat)
+{
+    const struct device *device = seat_at(placement, seat)->device;
+    return device ? device->part : NULL;
+}
+
+static const gpuvet_vertex *port_at(const struct seat *seat, size_t position)
+{
+    const struct port_group *group = seat->device ? seat->device->ports : NULL;
+    if (!group || position >= group->port_count)
+        return NULL;
+    return group->ports[position == 0 ? seat->port : position - (position <= seat->port)];
+}
+
+const gpuvet_part *gpuvet_placement_port(const gpuvet_placement *placement, size_t seat,
+                                         size_t position)
+{
+    const gpuvet_vertex *port = port_at(seat_at(placement, seat), position);
+    return port ? port->part : NULL;
+}
+
+const char *gpuvet_placement_port_label(const gpuvet_placement *placement, size_t seat)
+{
+    const gpuvet_vertex *port = port_at(seat_at(placement, seat), 0);
+    return port ? wire_label(seat_at(placement, seat)->device->gpu, port) : NULL;
+}
+
+const char *gpuvet_placement_cpus(const gpuvet_placement *placement, size_t seat)
+{
+    return seat_at(placement, seat)->cpus;
+}
+
+int gpuvet_placement_memory_node(const gpuvet_placement *placement, size_t seat)
+{
+    return seat_at(placement, seat)->memory_node;
+}
+
+bool gpuvet_placement_is_far(const gpuvet_placement *placement, size_t seat)
+{
+    return seat_at(placement, seat)->is_far;
+}
