@@ -8,4 +8,5 @@ foreach name : ['paths', 'place']
     include_directories: [public_include, private_include],
     link_with: static_gpuvet)
 endforeach
+executable('parse', 'parse.c', include_directories: private_include, dependencies: dependency('json-c'))
 executable('empty', 'empty.c')

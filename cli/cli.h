@@ -3,6 +3,7 @@
 #define GPUVET_CLI_H
 
 #include <gpuvet.h>
+#include <stdio.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -20,7 +21,10 @@ enum format {
     FORMAT_NCCL,
     FORMAT_DOT,
     FORMAT_SVG,
-    FORMAT_ENV
+    FORMAT_GRES,
+    FORMAT_ENV,
+    FORMAT_SLURM_CONF,
+    FORMAT_SLURM_YAML
 };
 
 enum option_id {
@@ -40,6 +44,12 @@ enum option_id {
     OPTION_NCCL_NICS,
     OPTION_PER_RANK,
     OPTION_VERBOSE,
+    OPTION_EXPECT,
+    OPTION_PICK,
+    OPTION_MAX_AGE,
+    OPTION_NCCL,
+    OPTION_HTML,
+    OPTION_LABELS,
     OPTION_LISTEN,
     OPTION_TEXTFILE,
     OPTION_INTERVAL,
@@ -112,7 +122,8 @@ struct command {
 
 extern const struct command overview_command, list_command, query_command, fields_command,
     ps_command, nvlink_command, fabric_command, smi_command, snapshot_command, topo_command,
-    check_command, serve_command, place_command, run_command;
+    check_command, serve_command, place_command, run_command, diff_command, fleet_command,
+    labels_command;
 
 /* options.c */
 
@@ -167,6 +178,9 @@ bool value_is(const gpuvet_part *part, const char *name, const char *choice);
 
 /* Reads a file, or standard input for "-", but no more than `limit` + 1 bytes. Caller frees. */
 int read_file(const char *path, size_t limit, char **data, size_t *size);
+
+/* The same for an open file, without a message. Returns 0 or an errno. */
+int read_stream(FILE *file, size_t limit, char **data, size_t *size);
 
 /* Loads a saved node. The caller frees the snapshot, whatever this returns. */
 int load_snapshot(const char *path, gpuvet_snapshot **snapshot);

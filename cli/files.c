@@ -9,27 +9,35 @@
 
 #include "cli.h"
 
-int read_file(const char *path, size_t limit, char **data, size_t *size)
+int read_stream(FILE *file, size_t limit, char **data, size_t *size)
 {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    if (!file)
-        return complain(EXIT_USAGE, "cannot open %s: %s", path, strerror(errno));
+    struct stat about;
+    bool has_size = fstat(fileno(file), &about) == 0 && about.st_size > 0;
     *data = NULL;
     *size = 0;
     for (size_t room = 0; *size == room && room <= limit;) {
-        room = room ? room * 2 : 65536;
+        room = room ? room * 2 : has_size ? (size_t)about.st_size + 1 : 65536;
         room = room > limit ? limit + 1 : room;
         *data = must(realloc(*data, room));
         *size += fread(*data + *size, 1, room - *size, file);
     }
     int error = ferror(file) ? errno : 0;
+    if (error) {
+        free(*data);
+        *data = NULL;
+    }
+    return error;
+}
+
+int read_file(const char *path, size_t limit, char **data, size_t *size)
+{
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    if (!file)
+        return complain(EXIT_USAGE, "cannot open %s: %s", path, strerror(errno));
+    int error = read_stream(file, limit, data, size);
     if (file != stdin)
         fclose(file);
-    if (!error)
-        return EXIT_DONE;
-    free(*data);
-    *data = NULL;
-    return complain(EXIT_USAGE, "cannot read %s: %s", path, strerror(error));
+    return error ? complain(EXIT_USAGE, "cannot read %s: %s", path, strerror(error)) : EXIT_DONE;
 }
 
 int load_snapshot(const char *path, gpuvet_snapshot **snapshot)
@@ -61,7 +69,9 @@ static int write_and_close(FILE *file, const char *text, bool durably)
 static int replace_file(const char *path, const char *text, mode_t mode)
 {
     char temporary[PATH_MAX + 16];
-    snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
+    /* Programs that read a whole folder pass over names that start with a dot. */
+    const char *name = basename(path);
+    snprintf(temporary, sizeof temporary, "%.*s.%s.XXXXXX", (int)(name - path), path, name);
     int descriptor = mkstemp(temporary);
     if (descriptor < 0)
         return errno;

@@ -39,6 +39,15 @@ static const struct option_row {
                          .excludes = OPTION(GPUS) | OPTION(MIN_MEMORY) | OPTION(REQUIRE) |
                                      OPTION(INDEXES) | OPTION(GPU)},
     [OPTION_VERBOSE] = {"verbose", 'v', FLAG, NULL, "say what the command gets"},
+    [OPTION_EXPECT] = {"expect", 0, LIST, "HOSTLIST", "the nodes that should have answered"},
+    [OPTION_PICK] = {"pick", 0, AMOUNT, "N", "list N fit nodes in the fewest NVLink domains",
+                     .excludes = OPTION(NCCL) | OPTION(HTML)},
+    [OPTION_MAX_AGE] = {"max-age", 0, SECONDS, "SECONDS", "when a snapshot is stale (default 3600)",
+                        3600},
+    [OPTION_NCCL] = {"nccl", 0, WORD, "HOSTLIST", "say whether NCCL would use NVLink across these",
+                     .excludes = OPTION(HTML)},
+    [OPTION_HTML] = {"html", 0, WORD, "FILE", "write the report as one web page too"},
+    [OPTION_LABELS] = {"labels", 0, WORD, "FILE", "keep node-feature-discovery labels here"},
     [OPTION_LISTEN] = {"listen", 0, WORD, "ADDRESS", "HOST:PORT for HTTP (default 127.0.0.1:9400)"},
     [OPTION_TEXTFILE] = {"textfile", 0, WORD, "FILE", "write metrics here, for node_exporter"},
     [OPTION_INTERVAL] = {"interval", 0, SECONDS, "SECONDS", "between samples (default 5)", 5},
@@ -136,7 +145,8 @@ static int apply_number(struct options *options, enum option_id id, const char *
 
 bool format_named(const char *name, enum format *format)
 {
-    static const char *const names[] = {"table", "json", "csv", "nccl", "dot", "svg", "env"};
+    static const char *const names[] = {"table", "json", "csv", "nccl",          "dot",
+                                        "svg",   "gres", "env", "topology.conf", "topology.yaml"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (strcasecmp(strcasecmp(name, "xml") == 0 ? "nccl" : name, names[i]) == 0) {
             *format = (enum format)i;

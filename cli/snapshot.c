@@ -1,9 +1,8 @@
 /* gpuvet snapshot */
 #include "source.h"
 
-static int save(const struct source *source, const gpuvet_part *node)
+static int save(const struct source *source)
 {
-    (void)node;
     const struct options *options = source->options;
     gpuvet_snapshot *snapshot = source->snapshot;
     if (options->given & OPTION(ANONYMIZE))
@@ -19,7 +18,18 @@ static int save(const struct source *source, const gpuvet_part *node)
 
 static int run(struct options *options)
 {
-    return show_once(options, "*", save);
+    struct source source;
+    const gpuvet_part *node = NULL;
+    int status = source_open(&source, options, "*");
+    if (status == EXIT_DONE)
+        status = source_read(&source, &node);
+    /* Why a driver did not start is worth sending to 'gpuvet fleet', but not a good file's place.
+     */
+    bool is_sent =
+        !options->argument_count && status == EXIT_UNKNOWN && source_can_be_judged(&source);
+    int saved = node || is_sent ? save(&source) : EXIT_DONE;
+    source_close(&source);
+    return saved != EXIT_DONE ? saved : status;
 }
 
 const struct command snapshot_command = {

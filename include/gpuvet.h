@@ -490,6 +490,10 @@ gpuvet_edge_kind gpuvet_topology_least_bandwidth(const gpuvet_topology *topology
 /** Writes a file for NCCL_TOPO_FILE. Release @p xml with gpuvet_text_free(). */
 gpuvet_status gpuvet_topology_to_nccl_xml(const gpuvet_topology *topology, char **xml);
 
+/** Writes Slurm's gres.conf, the same way. It needs `minor_number`, `mig.mode.current` and `cpu.*`.
+ */
+gpuvet_status gpuvet_topology_to_gres(const gpuvet_topology *topology, char **text);
+
 gpuvet_vertex_kind gpuvet_vertex_kind_of(const gpuvet_vertex *vertex);
 
 /** A bus id, a port's name or "cpu:0"; with "h0/" in front if there are several hosts. */
@@ -659,6 +663,9 @@ const gpuvet_rule *gpuvet_finding_rule(const gpuvet_finding *finding);
 gpuvet_verdict gpuvet_finding_severity(const gpuvet_finding *finding);
 gpuvet_action gpuvet_finding_action(const gpuvet_finding *finding);
 
+/** Whether it is of a kind that a reboot can hide without curing it. */
+bool gpuvet_finding_is_hardware(const gpuvet_finding *finding);
+
 /** The parts that it is about: at least one, which may be the node. NULL past the last. */
 const gpuvet_part *gpuvet_finding_part(const gpuvet_finding *finding, size_t position);
 
@@ -758,6 +765,155 @@ bool gpuvet_placement_is_far(const gpuvet_placement *placement, size_t seat);
  */
 gpuvet_reason gpuvet_process_is_far(const gpuvet_part *process, const gpuvet_field *field,
                                     bool *is_far);
+
+/** @} */
+
+/**
+ * @name Comparing nodes
+ * The structs here are only ever made by the library, and later releases add members at their ends.
+ * They and their strings last as long as the object that gave them.
+ * @{ */
+
+typedef struct gpuvet_diff gpuvet_diff;
+
+typedef struct gpuvet_difference {
+    const char *topic; /**< "hardware", "replaced", "wiring", "firmware", "settings" or "errors". */
+    const gpuvet_part *before; /**< NULL for a part that has appeared. */
+    const gpuvet_part *after;  /**< NULL for a part that has gone. */
+    const gpuvet_field *field; /**< NULL for either of those. */
+} gpuvet_difference;
+
+/** Compares all but load and heat. Both snapshots must stay unchanged while the diff lasts. */
+gpuvet_status gpuvet_diff_new(const gpuvet_snapshot *before, const gpuvet_snapshot *after,
+                              gpuvet_diff **diff);
+void gpuvet_diff_free(gpuvet_diff *diff);
+
+/** Whether both are of one host, so that other serial numbers mean replaced parts. */
+bool gpuvet_diff_is_one_host(const gpuvet_diff *diff);
+
+/** How many values both sides had. A value that one side could not read is no difference. */
+size_t gpuvet_diff_compared(const gpuvet_diff *diff);
+
+/** NULL past the last. */
+const gpuvet_difference *gpuvet_diff_at(const gpuvet_diff *diff, size_t position);
+
+/** Many nodes, of each of which only a summary is kept. */
+typedef struct gpuvet_fleet gpuvet_fleet;
+
+/** An NVLink domain: the nodes with one cluster UUID and clique, or one node if the UUID is zero.
+ */
+typedef struct gpuvet_domain {
+    const char *cluster_uuid;
+    uint64_t clique_id;
+    const struct gpuvet_member *const *members;
+    size_t member_count;
+} gpuvet_domain;
+
+/** The nodes with one cluster UUID, and any in the same chassis that have not registered. */
+typedef struct gpuvet_rack {
+    const char *cluster_uuid;
+    const struct gpuvet_member *const *members; /**< By tray, then by name. */
+    size_t member_count;
+    const gpuvet_domain *main_domain; /**< The largest. */
+    const char *missing_trays;        /**< As "3,7-8", of the trays that any rack has; or "". */
+} gpuvet_rack;
+
+typedef struct gpuvet_member {
+    const char *name;
+    gpuvet_verdict verdict;
+    const char *problem; /**< Why it has no snapshot, or NULL. */
+    const char *model;   /**< Of its GPUs, or NULL. */
+    double time;         /**< Of its snapshot, in seconds since 1970; 0 if unknown. */
+    unsigned gpus;
+    unsigned fit_gpus;
+    int tray;                    /**< -1 if unknown. */
+    const gpuvet_domain *domain; /**< NULL unless all its GPUs have registered in one. */
+    const gpuvet_rack *rack;     /**< May be NULL. */
+    bool is_odd;                 /**< It is in another clique than nearly all of its rack. */
+    bool is_unregistered;        /**< It has a fabric, but no `domain`. */
+    bool is_simulated;
+    bool lacks_imex; /**< It is known not to run the IMEX daemon. */
+} gpuvet_member;
+
+/** The members on which one check found the same severity and action. */
+typedef struct gpuvet_fleet_finding {
+    const gpuvet_rule *rule;
+    gpuvet_verdict severity;
+    gpuvet_action action;
+    const char *example; /**< What was seen on the first member. */
+    const char *advice;
+    const gpuvet_member *const *members;
+    size_t member_count;
+} gpuvet_fleet_finding;
+
+/** A value unlike that of the other nodes of its kind, which have the same model and size. */
+typedef struct gpuvet_outlier {
+    const gpuvet_member *member;
+    const char *field; /**< A field's name, "ports" for the compute ports, or "wiring". */
+    const char *value; /**< As in JSON, without quotes; several are joined by commas. */
+    const char *usual;
+    int gpu; /**< The index of a busy GPU that lags, or -1. */
+} gpuvet_outlier;
+
+/**
+ * Either may be NULL, and neither needs to outlast the call. Nodes of the same model as @p good are
+ * expected to be like it, and compared with it in place of each other.
+ */
+gpuvet_status gpuvet_fleet_new(const gpuvet_policy *policy, const gpuvet_snapshot *good,
+                               gpuvet_fleet **fleet);
+void gpuvet_fleet_free(gpuvet_fleet *fleet);
+
+/**
+ * Adds a node. Any number of threads may add at once. Of two with one name, the newer counts.
+ *
+ * @param time  Stands in if the snapshot has none.
+ */
+gpuvet_status gpuvet_fleet_add(gpuvet_fleet *fleet, const char *name, double time,
+                               const gpuvet_snapshot *snapshot);
+
+/** The same for a node that has no snapshot. With a @p time of 0, any other entry counts instead.
+ */
+gpuvet_status gpuvet_fleet_add_unknown(gpuvet_fleet *fleet, const char *name, double time,
+                                       const char *problem);
+
+/**
+ * Compares the nodes. Call it once, after all adding and before anything below.
+ *
+ * @param expected  A host list, or NULL. Those without a snapshot become unknown members, and a
+ *                  member "n1.example" takes the name "n1" if that is listed.
+ */
+gpuvet_status gpuvet_fleet_finish(gpuvet_fleet *fleet, const char *expected);
+
+/* Each is NULL past the last. Members are in the order of their names, numbers by value. */
+const gpuvet_member *gpuvet_fleet_member(const gpuvet_fleet *fleet, size_t position);
+const gpuvet_fleet_finding *gpuvet_fleet_finding_at(const gpuvet_fleet *fleet, size_t position);
+const gpuvet_outlier *gpuvet_fleet_outlier(const gpuvet_fleet *fleet, size_t position);
+const gpuvet_domain *gpuvet_fleet_domain(const gpuvet_fleet *fleet, size_t position);
+const gpuvet_rack *gpuvet_fleet_rack(const gpuvet_fleet *fleet, size_t position);
+const char *gpuvet_fleet_note(const gpuvet_fleet *fleet, size_t position);
+
+/**
+ * Picks fit nodes in the fewest domains, of one kind if there are enough, among those whose
+ * snapshots are no older than @p since. Release @p hosts, a host list, with gpuvet_text_free().
+ */
+gpuvet_status gpuvet_fleet_pick(const gpuvet_fleet *fleet, size_t count, double since,
+                                char **hosts);
+
+/**
+ * Whether NCCL would use NVLink between all of these hosts: GPUVET_PASS for yes, GPUVET_WARN for
+ * only within some groups, GPUVET_FAIL for no. Release @p reason with gpuvet_text_free().
+ */
+gpuvet_status gpuvet_fleet_nccl_nvlink(const gpuvet_fleet *fleet, const char *hosts,
+                                       gpuvet_verdict *answer, char **reason);
+
+/** The most names that a host list may stand for. */
+#define GPUVET_MAX_HOSTS 262144
+
+/** Writes members as "n[01-18],login". Release @p hosts with gpuvet_text_free(). */
+gpuvet_status gpuvet_fold_hosts(const gpuvet_member *const *members, size_t count, char **hosts);
+
+/** Whether a name is safe in a host list, a scheduler's file and a shell. */
+bool gpuvet_is_host_name(const char *name);
 
 /** @} */
 

@@ -15,11 +15,12 @@ static const struct consumer {
     int statuses[4];
     const char *words[4];
     size_t line_limit; /* 0 for the whole report. */
+    const char *hardware_word;
 } consumers[] = {
     {"gpuvet", {EXIT_DONE, EXIT_DONE, EXIT_UNKNOWN, EXIT_UNFIT}},
     {"nagios", {0, 1, 3, 2}, {"GPU OK", "GPU WARNING", "GPU UNKNOWN", "GPU CRITICAL"}, 1000},
     {"npd", {0, 0, 2, 1}, {"pass", "warn", "unknown", "fail"}, 80},
-    {"slurm", {0, 0, 0, 1}, {"pass", "warn", "unknown", "fail"}, 200},
+    {"slurm", {0, 0, 0, 1}, {"pass", "warn", "unknown", "fail"}, 200, "fail (hardware)"},
 };
 
 static void fill_rule(const void *data, size_t row, size_t column, struct cell *cell)
@@ -52,9 +53,7 @@ static int describe_rules(const struct options *options)
     return EXIT_DONE;
 }
 
-/* A driver that does not start is a verdict too, so only bad input ends here. */
-static int read_and_judge(struct source *source, const gpuvet_policy *policy,
-                          gpuvet_report **result)
+int read_and_judge(struct source *source, const gpuvet_policy *policy, gpuvet_report **result)
 {
     gpuvet_report_free(*result);
     *result = NULL;
@@ -72,6 +71,18 @@ static bool is_starting(const gpuvet_report *result)
            gpuvet_finding_action(gpuvet_report_finding(result, 0)) == GPUVET_ACTION_WAIT;
 }
 
+/* What resumes a drained node must know of such a fault, even if the line is cut short. */
+static const char *word_for(const struct consumer *consumer, const struct judgement *judgement)
+{
+    const gpuvet_finding *finding;
+    for (size_t i = 0;
+         consumer->hardware_word && (finding = gpuvet_report_finding(judgement->report, i)); i++) {
+        if (gpuvet_finding_severity(finding) == GPUVET_FAIL && gpuvet_finding_is_hardware(finding))
+            return consumer->hardware_word;
+    }
+    return consumer->words[judgement->verdict];
+}
+
 static int conclude(struct judgement judgement, const struct options *options,
                     const struct consumer *consumer)
 {
@@ -79,8 +90,7 @@ static int conclude(struct judgement judgement, const struct options *options,
         (judgement.verdict == GPUVET_WARN || count_not_checked(judgement.report)))
         judgement.verdict = GPUVET_FAIL;
     if (consumer->line_limit && options->format == FORMAT_TABLE)
-        print_status_line(stdout, &judgement, consumer->words[judgement.verdict],
-                          consumer->line_limit);
+        print_status_line(stdout, &judgement, word_for(consumer, &judgement), consumer->line_limit);
     else
         print_judgement(&judgement, options);
     return consumer->statuses[judgement.verdict];

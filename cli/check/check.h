@@ -13,6 +13,10 @@ struct judgement {
 /* The caller frees the policy, whatever this returns. */
 int make_policy(const struct options *options, gpuvet_policy **made);
 
+/* Replaces `result`. A driver that does not start is a verdict too, so only bad input fails. */
+struct source;
+int read_and_judge(struct source *source, const gpuvet_policy *policy, gpuvet_report **result);
+
 /* Looks for --exit-codes in a command line that could not be parsed. */
 int status_for_bad_usage(char **argv);
 

@@ -71,6 +71,9 @@ void render_rows(struct table style, enum format format, const struct column *co
 
 void print_json_string(const char *text);
 
+/* For SVG and HTML, in an element or an attribute. */
+void write_markup_text(FILE *out, const char *text, size_t length);
+
 /* The program has one thread, and locking the stream would double the time of a long table. */
 static inline void print_plain(const char *text)
 {

@@ -72,6 +72,27 @@ void add_metrics(const struct server *server, struct evbuffer *buffer)
     evbuffer_add(buffer, status, strlen(status));
 }
 
+static void keep_file(const char *path, const char *text, int *last_error)
+{
+    int error = write_file(path, text);
+    if (error && error != *last_error)
+        complain(0, "cannot write %s: %s", path, strerror(error));
+    *last_error = error;
+}
+
+/* They outlast a restart of ours, but not for long. Until the first sample, the old ones stay. */
+static void write_labels(struct server *server, const char *path)
+{
+    enum { GRACE_SECONDS = 600 };
+    char text[2 * LABELS_SIZE];
+    format_labels(text, server->summary.labels, verdict_of(server),
+                  server->state == SAMPLER_RUNNING
+                      ? GRACE_SECONDS + server->options->number[OPTION_INTERVAL]
+                      : 0);
+    if (server->state != SAMPLER_STARTING)
+        keep_file(path, text, &server->labels_error);
+}
+
 static void write_textfile(struct server *server, const char *path)
 {
     struct evbuffer *buffer = must(evbuffer_new());
@@ -79,10 +100,7 @@ static void write_textfile(struct server *server, const char *path)
     size_t size = evbuffer_get_length(buffer);
     char *text = must(calloc(size, 1));
     evbuffer_copyout(buffer, text, size - 1); /* Writing adds the last newline. */
-    int error = write_file(path, text);
-    if (error && error != server->textfile_error)
-        complain(0, "cannot write %s: %s", path, strerror(error));
-    server->textfile_error = error;
+    keep_file(path, text, &server->textfile_error);
     free(text);
     evbuffer_free(buffer);
 }
@@ -97,6 +115,8 @@ void publish(struct server *server, enum sampler_state state, struct evbuffer *p
     if (state != SAMPLER_STARTING && strcmp(line, server->logged) != 0)
         complain(0, "%s", line);
     snprintf(server->logged, sizeof server->logged, "%s", line);
+    if (server->options->text[OPTION_LABELS])
+        write_labels(server, server->options->text[OPTION_LABELS]);
     if (server->options->text[OPTION_TEXTFILE])
         write_textfile(server, server->options->text[OPTION_TEXTFILE]);
 }

@@ -81,6 +81,7 @@ static void plan(struct sampling *sampling, const struct options *options)
         gpuvet_request_add_checks(request, sampling->policy);
     if (options->given & OPTION(DCGM))
         request_dcgm_fields(request);
+    gpuvet_request_add(request, options->text[OPTION_LABELS] ? LABELS_FIELDS : "");
     gpuvet_request_follow(request);
 }
 
@@ -103,7 +104,7 @@ int sampling_open(struct sampling *sampling, const struct options *options)
                                            &sampling->source.context));
     if (status == EXIT_DONE && options->given & OPTION(DEMO))
         status = report(gpuvet_snapshot_demo(sampling->baseline, options->text[OPTION_DEMO]));
-    sampling->has_checks |= (options->given & POLICY_OPTIONS) != 0;
+    sampling->has_checks |= (options->given & (POLICY_OPTIONS | OPTION(LABELS))) != 0;
     if (status == EXIT_DONE)
         plan(sampling, options);
     return status;
@@ -188,6 +189,7 @@ static void write_page(const struct sampling *sampling, FILE *page, struct summa
     fclose(line);
     summary->line[strcspn(summary->line, "\n")] = '\0';
 
+    describe_fabric_labels(node, summary->labels);
     write_readings(page, node, sampling->shown);
     write_xids(page, node);
     write_checks(page, result);

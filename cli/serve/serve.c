@@ -92,8 +92,8 @@ const struct command serve_command = {
                 "  gpuvet serve release    let go of the GPUs, for a reset or an upgrade\n"
                 "  gpuvet serve resume     take them back\n",
     .options = OPTION(FIELDS) | OPTION(LISTEN) | OPTION(TEXTFILE) | OPTION(INTERVAL) |
-               OPTION(WINDOW) | OPTION(DCGM) | POLICY_OPTIONS | OPTION(GPU) | OPTION(DEMO) |
-               LIVE_OPTIONS,
+               OPTION(WINDOW) | OPTION(DCGM) | OPTION(LABELS) | POLICY_OPTIONS | OPTION(GPU) |
+               OPTION(DEMO) | LIVE_OPTIONS,
     .max_arguments = 1,
     .run = run,
 };

@@ -9,6 +9,7 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 
+#include "labels.h"
 #include "sockets.h"
 #include "source.h"
 
@@ -35,6 +36,7 @@ struct summary {
     bool has_verdict; /* A pass on the few readings that --fields leaves is none. */
     bool is_last;     /* Only a new process can see more. */
     char line[512];
+    char labels[LABELS_SIZE]; /* Those of the fabric. */
 };
 
 /* Call sampling_close() whatever this returns. */
@@ -64,7 +66,8 @@ struct server {
     struct summary summary; /* Of the newest sample; of none if `began` is 0. */
     struct evbuffer *page;  /* Its metrics, or nothing if they are no longer to be believed. */
     char logged[512];       /* The last verdict on standard error. */
-    int textfile_error;
+    int textfile_error;     /* The last errno of each, so that it is reported once. */
+    int labels_error;
 
     pid_t sampler; /* 0 if there is none, not even one that cannot end. */
     bool is_late;

@@ -186,8 +186,7 @@ static void draw_text(FILE *out, int x, int y, const char *class, const char *te
     while (length && (text[length] & 0xc0) == 0x80)
         length--;
     fprintf(out, "<text x=\"%d\" y=\"%d\" class=\"%s\">", x, y, class);
-    for (size_t i = 0; i < length; i++)
-        fprintf(out, strchr("<>&\"'", text[i]) ? "&#%d;" : "%c", text[i]);
+    write_markup_text(out, text, length);
     fprintf(out, "%s</text>\n", text[length] ? "…" : "");
 }
 

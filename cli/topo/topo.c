@@ -25,11 +25,14 @@ static int choose_export(const struct options *options, enum format *format, con
             *path = word;
     }
     const char *extension = *path ? strrchr(*path, '.') : NULL;
-    if (!chosen && !(extension && format_named(extension + 1, format)))
+    if (!chosen && *path && strcmp(basename(*path), "gres.conf") == 0)
+        *format = FORMAT_GRES;
+    else if (!chosen && !(extension && format_named(extension + 1, format)))
         *format = FORMAT_NCCL;
-    if (*format < FORMAT_NCCL)
-        return complain(EXIT_USAGE,
-                        "'topo export' writes nccl, dot or svg; for JSON use 'topo tree --json'");
+    if (*format < FORMAT_NCCL || *format > FORMAT_GRES)
+        return complain(
+            EXIT_USAGE,
+            "'topo export' writes nccl, gres, dot or svg; for JSON use 'topo tree --json'");
     return EXIT_DONE;
 }
 
@@ -41,6 +44,8 @@ static int export(const struct wiring *wiring)
     int status = choose_export(wiring->options, &format, &path);
     if (status == EXIT_DONE && format == FORMAT_NCCL) {
         status = report(gpuvet_topology_to_nccl_xml(wiring->topology, &text));
+    } else if (status == EXIT_DONE && format == FORMAT_GRES) {
+        status = report(gpuvet_topology_to_gres(wiring->topology, &text));
     } else if (status == EXIT_DONE) {
         size_t size;
         FILE *out = must(open_memstream(&text, &size));
@@ -52,7 +57,7 @@ static int export(const struct wiring *wiring)
         whole[strlen(whole) - 1] = '\0'; /* The newline is put back as it is written. */
         status = write_text(path, whole);
     }
-    if (format == FORMAT_NCCL)
+    if (format == FORMAT_NCCL || format == FORMAT_GRES)
         gpuvet_text_free(text);
     else
         free(text);
@@ -71,7 +76,7 @@ static const struct view {
     {"tree", show_tree, 0, 0, PRESENT_SPEEDS},
     {"paths", show_paths, 0, 0, ""},
     {"path", show_path, 2, 2, PRESENT_SPEEDS ",serial,mig.mode.current"},
-    {"export", export, 0, 2, "host.name"},
+    {"export", export, 0, 2, "host.name,minor_number,mig.mode.current,cpu.*"},
 };
 
 static int choose_view(const struct options *options, const struct view **view)
@@ -97,8 +102,10 @@ static int choose_view(const struct options *options, const struct view **view)
     return EXIT_DONE;
 }
 
-static int show_view(const struct view *view, const struct source *source, const gpuvet_part *node)
+static int show_view(const struct source *source, const gpuvet_part *node)
 {
+    const struct view *view;
+    choose_view(source->options, &view);
     gpuvet_topology *topology;
     int status = report(gpuvet_topology_new(source->snapshot, &topology));
     if (status != EXIT_DONE)
@@ -117,16 +124,11 @@ static int run(struct options *options)
     if (status != EXIT_DONE)
         return status;
     struct source source;
-    const gpuvet_part *node = NULL;
     status = source_open(&source, options, view->fields);
     source.may_lack_gpus = options->given & OPTION(FROM);
-    if (status == EXIT_DONE) {
+    if (status == EXIT_DONE)
         gpuvet_request_add_topology(source.request);
-        status = source_read(&source, &node);
-    }
-    int shown = node ? show_view(view, &source, node) : EXIT_DONE;
-    source_close(&source);
-    return shown != EXIT_DONE ? shown : status;
+    return source_show_and_close(&source, status, show_view);
 }
 
 const struct command topo_command = {
@@ -140,7 +142,7 @@ const struct command topo_command = {
                 "  tree             every link, with its speed\n"
                 "  paths            every path, with NCCL's type and bandwidth\n"
                 "  path A B         one path, hop by hop; each end a GPU, a NIC or cpu:N\n"
-                "  export [FILE]    with --format nccl (default), dot or svg\n\n"
+                "  export [FILE]    with --format nccl (default), gres (for Slurm), dot or svg\n\n"
                 "With --gpu the graph holds only those GPUs, ranked in that order. --from also\n"
                 "reads NCCL's topology XML.\n\n"
                 "Examples:\n"
@@ -150,6 +152,6 @@ const struct command topo_command = {
                 "  gpuvet topo export node.svg\n",
     .options = SOURCE_OPTIONS | FORMAT_OPTIONS,
     .max_arguments = 3,
-    .more_formats = 1 << FORMAT_NCCL | 1 << FORMAT_DOT | 1 << FORMAT_SVG,
+    .more_formats = 1 << FORMAT_NCCL | 1 << FORMAT_DOT | 1 << FORMAT_SVG | 1 << FORMAT_GRES,
     .run = run,
 };

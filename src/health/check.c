@@ -139,6 +139,13 @@ gpuvet_action gpuvet_finding_action(const gpuvet_finding *finding)
     return finding->action;
 }
 
+bool gpuvet_finding_is_hardware(const gpuvet_finding *finding)
+{
+    bool of_fabric = text_starts_with(rule_table[finding->rule].id, "fabric.");
+    return !of_fabric &&
+           !(finding->rule <= RULE_DRIVER_VERSION && finding->action != GPUVET_ACTION_REBOOT);
+}
+
 const char *gpuvet_finding_where(const gpuvet_finding *finding)
 {
     return finding->part;

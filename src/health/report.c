@@ -185,6 +185,21 @@ bool can_judge(struct inspection *inspection, const gpuvet_part *part, enum fiel
     return false;
 }
 
+/* A missing GPU or a dead port does no harm to the GPUs that are there. */
+bool finding_affects(const gpuvet_finding *finding, const gpuvet_part *gpu)
+{
+    const rule_set elsewhere =
+        BY(GPU_LOST) | BY(GPU_MISSING) | BY(NETWORK_DOWN) | BY(NETWORK_GPUDIRECT);
+    for (size_t i = 0; i < finding->subject_count; i++) {
+        const gpuvet_part *subject = finding->subjects[i];
+        if (subject == gpu || finding->rule == RULE_LOG_SXID ||
+            (subject->scope == GPUVET_SCOPE_HOP && is_under(hop_in(gpu, F_GPU_HOP), subject)) ||
+            (subject->scope == GPUVET_SCOPE_NODE && !(elsewhere >> finding->rule & 1)))
+            return true;
+    }
+    return false;
+}
+
 static bool follows(const gpuvet_part *gpu, const gpuvet_part *before)
 {
     return gpu->scope == GPUVET_SCOPE_GPU && before->scope == GPUVET_SCOPE_GPU &&

@@ -27,6 +27,9 @@ struct gpuvet_report {
     bool out_of_memory;
 };
 
+/* Whether a finding bears on jobs that use this GPU. */
+bool finding_affects(const gpuvet_finding *finding, const gpuvet_part *gpu);
+
 /* Names each finding's parts, and puts the gravest findings first. */
 void report_finish(gpuvet_report *report);
 

@@ -42,7 +42,7 @@ static gpuvet_part *add_port(struct survey *survey, const struct adapter *adapte
         return NULL;
     part_set_reasons(port, F_PORT_HOP, F_PORT_NUMBER, GPUVET_NOT_APPLICABLE, 0);
     part_set_reasons(port, F_PORT_UP, F_PORT_RATE, GPUVET_UNSUPPORTED, 0);
-    part_set_reasons(port, F_PORT_PHYSICAL, F_PORT_RX_BYTES, GPUVET_UNSUPPORTED, 0);
+    part_set_reasons(port, F_PORT_FIRMWARE, F_PORT_RX_BYTES, GPUVET_UNSUPPORTED, 0);
     part_set_text(port, F_PORT_NAME, adapter->name);
     part_set_uint(port, F_PORT_KIND, kind);
     part_set_uint(port, F_PORT_ROLE, ROLE_OTHER);
@@ -150,6 +150,11 @@ static void read_rdma_port(struct survey *survey, const struct adapter *adapter,
                    1e9 / 8);
     if (field_set_has_any(survey->wanted, F_PORT_PHYSICAL, F_PORT_RX_BYTES))
         read_port_health(survey, adapter, number, port);
+    const char *firmware = field_set_has(survey->wanted, F_PORT_FIRMWARE)
+                               ? host_line(root, text, sizeof text, "%s/fw_ver", adapter->folder)
+                               : NULL;
+    if (firmware)
+        part_set_text(port, F_PORT_FIRMWARE, firmware);
     if (manages_switches(root, adapter, port))
         part_set_uint(port, F_PORT_ROLE, ROLE_MANAGEMENT);
 }

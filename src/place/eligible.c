@@ -8,31 +8,11 @@
 #define MIB (UINT64_C(1) << 20)
 enum { COMPUTE_PROHIBITED = 2 };
 
-static bool is_below(const gpuvet_part *gpu, const gpuvet_part *hop)
-{
-    return is_under(hop_in(gpu, F_GPU_HOP), hop);
-}
-
-/* A missing GPU or a dead port does no harm to the GPUs that are there. */
-static bool concerns(const gpuvet_finding *finding, const gpuvet_part *gpu)
-{
-    const rule_set elsewhere =
-        BY(GPU_LOST) | BY(GPU_MISSING) | BY(NETWORK_DOWN) | BY(NETWORK_GPUDIRECT);
-    for (size_t i = 0; i < finding->subject_count; i++) {
-        const gpuvet_part *subject = finding->subjects[i];
-        if (subject == gpu || finding->rule == RULE_LOG_SXID ||
-            (subject->scope == GPUVET_SCOPE_HOP && is_below(gpu, subject)) ||
-            (subject->scope == GPUVET_SCOPE_NODE && !(elsewhere >> finding->rule & 1)))
-            return true;
-    }
-    return false;
-}
-
 static void screen_health(struct device *device, const gpuvet_report *report)
 {
     for (size_t i = 0; report && i < report->finding_count; i++) {
         const gpuvet_finding *finding = &report->findings[i];
-        if (!concerns(finding, device->gpu->part))
+        if (!finding_affects(finding, device->gpu->part))
             continue;
         if (finding->severity == GPUVET_WARN)
             device->drawbacks++;

@@ -9,7 +9,7 @@ import pytest
 
 from machines import Machine, Node
 
-pytest.register_assert_rewrite("serving")
+pytest.register_assert_rewrite("serving", "fleets")
 
 BUILD = Path(os.environ["GPUVET_BUILD"])
 PROJECT = Path(__file__).parents[2]

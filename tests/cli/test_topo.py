@@ -266,7 +266,7 @@ def test_pictures_are_whole_and_keep_names_as_text(gpuvet, tmp_path):
         ("topo path 0", "needs two ends"),
         ("topo path 0 mlx9", "no GPU, NIC or CPU 'mlx9'"),
         ("topo tree --format svg", "only 'topo export'"),
-        ("topo export --json", "writes nccl, dot or svg"),
+        ("topo export --json", "writes nccl, gres, dot or svg"),
         ("list --format svg", "use table, json or csv"),
     ],
 )

@@ -1,0 +1,282 @@
+/* What differs between two snapshots. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "health/health.h"
+#include "model/error.h"
+#include "model/pci.h"
+#include "model/snapshot.h"
+
+static const char HARDWARE[] = "hardware";
+static const char REPLACED[] = "replaced"; /* Identifies a part, so it counts only on one host. */
+static const char WIRING[] = "wiring";
+static const char FIRMWARE[] = "firmware";
+static const char SETTINGS[] = "settings";
+static const char ERRORS[] = "errors";
+
+/* The fields that are compared. The rest follow the load, or repeat these. */
+static const struct {
+    enum field_id first, last;
+    const char *topic;
+} topics[] = {
+    {F_HOST_KERNEL, F_HOST_KERNEL, FIRMWARE},
+    {F_DRIVER_STATE, F_DRIVER_STATE, FIRMWARE},
+    {F_DRIVER_VERSION, F_DRIVER_VERSION, FIRMWARE},
+    {F_PEERMEM, F_DMABUF, SETTINGS},
+    {F_NVSWITCH_COUNT, F_NVSWITCH_COUNT, HARDWARE},
+    {F_MANAGER_RUNNING, F_MANAGER_RUNNING, SETTINGS},
+    {F_MANAGER_VERSION, F_MANAGER_VERSION, FIRMWARE},
+    {F_MANAGER_MODE, F_MANAGER_MODE, SETTINGS},
+    {F_IMEX_RUNNING, F_IMEX_RUNNING, SETTINGS},
+    {F_CPU_SOCKETS, F_CPU_SOCKETS, HARDWARE},
+    {F_REACHABLE, F_NAME, HARDWARE},
+    {F_UUID, F_SERIAL, REPLACED},
+    {F_MINOR, F_MINOR, WIRING},
+    {F_VBIOS, F_INFOROM_POWER, FIRMWARE},
+    {F_BUS_ID, F_BUS_ID, WIRING},
+    {F_PCI_DEVICE_ID, F_PCI_SUBSYSTEM_ID, HARDWARE},
+    {F_CHASSIS_SERIAL, F_TRAY, REPLACED},
+    {F_MEMORY_TOTAL, F_MEMORY_TOTAL, HARDWARE},
+    {F_POWER_LIMIT, F_POWER_ENFORCED, SETTINGS},
+    {F_MODULE_LIMIT, F_MODULE_ENFORCED, SETTINGS},
+    {F_APP_CLOCK_GRAPHICS, F_APP_CLOCK_MEMORY, SETTINGS},
+    {F_PCIE_GEN_MAX, F_PCIE_GEN_MAX, WIRING},
+    {F_PCIE_WIDTH, F_PCIE_WIDTH, WIRING},
+    {F_PCIE_REPLAYS, F_PCIE_ROLLOVERS, ERRORS},
+    {F_PCIE_CORRECTABLE, F_PCIE_FATAL, ERRORS},
+    {F_ECC_MODE, F_ECC_MODE_PENDING, SETTINGS},
+    {F_ECC_CORRECTED_TOTAL, F_ECC_CORRECTED_TOTAL, ERRORS},
+    {F_ECC_CORRECTED_LIFETIME_TOTAL, F_ECC_CORRECTED_LIFETIME_TOTAL, ERRORS},
+    {F_ECC_UNCORRECTED_TOTAL, F_ECC_UNCORRECTED_TOTAL, ERRORS},
+    {F_ECC_UNCORRECTED_LIFETIME_TOTAL, F_ECC_UNCORRECTED_LIFETIME_TOTAL, ERRORS},
+    {F_SRAM_THRESHOLD, F_REMAP_FAILURE, ERRORS},
+    {F_RECOVERY_ACTION, F_RECOVERY_ACTION, ERRORS},
+    {F_PERSISTENCE, F_GSP_MODE, SETTINGS},
+    {F_C2C_MODE, F_VIRTUALIZATION, SETTINGS},
+    {F_ACCOUNTING_MODE, F_ACCOUNTING_MODE, SETTINGS},
+    {F_DRAM_ENCRYPTION, F_DRAM_ENCRYPTION_PENDING, SETTINGS},
+    {F_FABRIC_STATE, F_FABRIC_SUMMARY, WIRING},
+    {F_FABRIC_BANDWIDTH, F_FABRIC_CAPACITY, WIRING},
+    {F_LINK_STATE, F_LINK_STATE, WIRING},
+    {F_LINK_VERSION, F_LINK_REMOTE_BUS_ID, WIRING},
+    {F_LINK_REPLAYS, F_LINK_SYMBOL, ERRORS},
+    {F_C2C_STATE, F_C2C_SPEED, WIRING},
+    {F_C2C_CRC, F_C2C_REPLAY_RUNS, ERRORS},
+    {F_MIG_PROFILE, F_MIG_PROFILE, SETTINGS},
+    {F_NUMA_CPUS, F_NUMA_CPUS, WIRING},
+    {F_CPU_ARCH, F_CPU_MODEL, HARDWARE},
+    {F_HOP_NUMA_NODE, F_HOP_HOST_BRIDGE, WIRING},
+    {F_HOP_VENDOR, F_HOP_DEVICE, HARDWARE},
+    {F_HOP_GEN_MAX, F_HOP_WIDTH, WIRING},
+    {F_HOP_AER_CORRECTABLE, F_HOP_AER_FATAL, ERRORS},
+    {F_HOP_ACS, F_HOP_IOMMU, SETTINGS},
+    {F_PORT_KIND, F_PORT_KIND, SETTINGS},
+    {F_PORT_GUID, F_PORT_GUID, REPLACED},
+    {F_PORT_UP, F_PORT_RATE, WIRING},
+    {F_PORT_FIRMWARE, F_PORT_FIRMWARE, FIRMWARE},
+    {F_PORT_DOWNED, F_PORT_DISCARDS, ERRORS},
+    {F_EVENT_TIMES, F_EVENT_TIMES, ERRORS},
+    {F_CARD_DRIVER, F_CARD_DRIVER, SETTINGS},
+};
+
+/* The parts that are compared, and the fields that tell which is which. */
+static const struct kind {
+    gpuvet_scope scope;
+    const char *topic; /* Of one that only one side has. */
+    enum field_id key, second_key;
+} kinds[] = {
+    {GPUVET_SCOPE_GPU, HARDWARE, F_BUS_ID, F_BUS_ID},
+    {GPUVET_SCOPE_NVLINK, HARDWARE, F_LINK_INDEX, F_LINK_INDEX},
+    {GPUVET_SCOPE_C2C, HARDWARE, F_C2C_INDEX, F_C2C_INDEX},
+    {GPUVET_SCOPE_MIG, SETTINGS, F_MIG_GPU_INSTANCE, F_MIG_COMPUTE_INSTANCE},
+    {GPUVET_SCOPE_NUMA, WIRING, F_NUMA_NODE, F_NUMA_HOST},
+    {GPUVET_SCOPE_HOP, WIRING, F_HOP_BUS_ID, F_HOP_HOST},
+    {GPUVET_SCOPE_PORT, HARDWARE, F_PORT_NAME, F_PORT_NAME},
+    {GPUVET_SCOPE_EVENT, ERRORS, F_EVENT_CODE, F_EVENT_BUS_ID},
+    {GPUVET_SCOPE_CARD, HARDWARE, F_CARD_BUS_ID, F_CARD_BUS_ID},
+};
+
+struct gpuvet_diff {
+    gpuvet_difference *differences;
+    size_t count;
+    size_t room;
+    size_t compared;
+    bool is_one_host;
+    bool out_of_memory;
+};
+
+static void add(gpuvet_diff *diff, gpuvet_difference difference)
+{
+    if (diff->count == diff->room) {
+        size_t room = 2 * diff->room + 16;
+        gpuvet_difference *longer = reallocarray(diff->differences, room, sizeof *longer);
+        diff->out_of_memory |= !longer;
+        if (!longer)
+            return;
+        diff->differences = longer;
+        diff->room = room;
+    }
+    diff->differences[diff->count++] = difference;
+}
+
+static bool are_equal(const gpuvet_part *a, const gpuvet_part *b, enum field_id id)
+{
+    if (!part_has(a, id) || !part_has(b, id))
+        return part_has(a, id) == part_has(b, id);
+    if (field_table[id].type == GPUVET_TYPE_TEXT)
+        return strcmp(part_text(a, id), part_text(b, id)) == 0;
+    return part_value(a, id)->uint == part_value(b, id)->uint;
+}
+
+/* An idle GPU lowers its link's speed, and puts its NVLinks to sleep. nvidia-smi rounds to MiB. */
+static bool is_noise(const gpuvet_part *a, const gpuvet_part *b, enum field_id id)
+{
+    uint64_t one = part_value(a, id)->uint;
+    uint64_t other = part_value(b, id)->uint;
+    if (id == F_LINK_STATE)
+        return one != LINK_INACTIVE && other != LINK_INACTIVE;
+    if (id == F_MEMORY_TOTAL)
+        return (one > other ? one - other : other - one) <= 1 << 20;
+    return id == F_HOP_GEN && part_uint_or(a, F_HOP_CLASS, 0) >> 16 != PCI_BASE_CLASS_NETWORK;
+}
+
+static bool is_known(const gpuvet_part *part, enum field_id id)
+{
+    return part_has(part, id) ||
+           (id == F_REACHABLE && part_reason(part, id) != GPUVET_NOT_COLLECTED &&
+            part_reason(part, id) != GPUVET_NO_PERMISSION);
+}
+
+static void compare_values(gpuvet_diff *diff, const gpuvet_part *a, const gpuvet_part *b)
+{
+    for (size_t i = 0; i < COUNT_OF(topics); i++) {
+        if (field_table[topics[i].first].scope != a->scope ||
+            (topics[i].topic == REPLACED && !diff->is_one_host))
+            continue;
+        for (enum field_id id = topics[i].first; id <= topics[i].last; id++) {
+            if (!is_known(a, id) || !is_known(b, id))
+                continue;
+            diff->compared++;
+            if (!are_equal(a, b, id) && !is_noise(a, b, id))
+                add(diff, (gpuvet_difference){topics[i].topic, a, b, &field_table[id]});
+        }
+    }
+}
+
+/* Parts mostly come in the same order, so the search starts where the last one ended. */
+static size_t find_twin(const gpuvet_part *part, const gpuvet_part *parent, const struct kind *kind,
+                        const bool *taken, size_t start)
+{
+    size_t count = part_count(parent, kind->scope);
+    for (size_t n = 0; n < count; n++) {
+        size_t at = (start + n) % count;
+        const gpuvet_part *other = part_child(parent, kind->scope, at);
+        if (!taken[at] && are_equal(part, other, kind->key) &&
+            are_equal(part, other, kind->second_key))
+            return at;
+    }
+    return count;
+}
+
+/* Two hosts may put like GPUs at other addresses; with as many on both, the index then serves. */
+static struct kind kind_between(const gpuvet_diff *diff, const gpuvet_part *a, const gpuvet_part *b,
+                                struct kind kind)
+{
+    if (kind.scope == GPUVET_SCOPE_GPU && !diff->is_one_host &&
+        part_count(a, kind.scope) == part_count(b, kind.scope))
+        kind.key = kind.second_key = F_INDEX;
+    return kind;
+}
+
+static void compare_parts(gpuvet_diff *diff, const gpuvet_part *a, const gpuvet_part *b);
+
+static void compare_children(gpuvet_diff *diff, const gpuvet_part *a, const gpuvet_part *b,
+                             struct kind kind)
+{
+    size_t count = part_count(b, kind.scope);
+    bool *taken = calloc(count + 1, sizeof *taken);
+    diff->out_of_memory |= !taken;
+    for (size_t i = 0, last = 0; taken && i < part_count(a, kind.scope); i++) {
+        const gpuvet_part *part = part_child(a, kind.scope, i);
+        size_t at = find_twin(part, b, &kind, taken, last);
+        if (at == count) {
+            add(diff, (gpuvet_difference){kind.topic, part, NULL, NULL});
+            continue;
+        }
+        taken[last = at] = true;
+        compare_parts(diff, part, part_child(b, kind.scope, at));
+    }
+    for (size_t i = 0; taken && i < count; i++) {
+        if (!taken[i])
+            add(diff, (gpuvet_difference){kind.topic, NULL, part_child(b, kind.scope, i), NULL});
+    }
+    free(taken);
+}
+
+static bool has_listed(const gpuvet_part *parent, gpuvet_scope scope)
+{
+    enum field_id id = scope_table[scope].count;
+    return part_has(parent, id) || (scope == GPUVET_SCOPE_GPU && part_count(parent, scope)) ||
+           (parent->scope == GPUVET_SCOPE_GPU && part_reason(parent, id) == GPUVET_UNSUPPORTED);
+}
+
+static void compare_parts(gpuvet_diff *diff, const gpuvet_part *a, const gpuvet_part *b)
+{
+    compare_values(diff, a, b);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        gpuvet_scope scope = kinds[i].scope;
+        if (scope_table[scope].parent == a->scope && has_listed(a, scope) && has_listed(b, scope))
+            compare_children(diff, a, b, kind_between(diff, a, b, kinds[i]));
+    }
+}
+
+/* nvidia-smi's XML names no host. */
+static bool are_one_host(const gpuvet_part *a, const gpuvet_part *b)
+{
+    if (part_has(a, F_HOST_NAME) && part_has(b, F_HOST_NAME))
+        return are_equal(a, b, F_HOST_NAME);
+    FOR_EACH_PART(gpu, a, GPU) {
+        FOR_EACH_PART(other, b, GPU) {
+            if (same_text(part_text(gpu, F_UUID), part_text(other, F_UUID)))
+                return true;
+        }
+    }
+    return false;
+}
+
+gpuvet_status gpuvet_diff_new(const gpuvet_snapshot *before, const gpuvet_snapshot *after,
+                              gpuvet_diff **diff)
+{
+    *diff = calloc(1, sizeof **diff);
+    if (!*diff)
+        return fail_no_memory();
+    (*diff)->is_one_host = are_one_host(before->node, after->node);
+    compare_parts(*diff, before->node, after->node);
+    if (!(*diff)->out_of_memory)
+        return GPUVET_OK;
+    gpuvet_diff_free(*diff);
+    *diff = NULL;
+    return fail_no_memory();
+}
+
+void gpuvet_diff_free(gpuvet_diff *diff)
+{
+    if (diff)
+        free(diff->differences);
+    free(diff);
+}
+
+bool gpuvet_diff_is_one_host(const gpuvet_diff *diff)
+{
+    return diff->is_one_host;
+}
+
+size_t gpuvet_diff_compared(const gpuvet_diff *diff)
+{
+    return diff->compared;
+}
+
+const gpuvet_difference *gpuvet_diff_at(const gpuvet_diff *diff, size_t position)
+{
+    return position < diff->count ? &diff->differences[position] : NULL;
+}

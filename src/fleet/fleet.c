@@ -1,0 +1,263 @@
+/* Gathering a fleet's members, and reading what comparing them gave. */
+#include "fleet/fleet.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/error.h"
+#include "model/snapshot.h"
+
+gpuvet_status gpuvet_fleet_new(const gpuvet_policy *policy, const gpuvet_snapshot *good,
+                               gpuvet_fleet **fleet)
+{
+    gpuvet_fleet *made = *fleet = calloc(1, sizeof *made);
+    if (!made)
+        return fail_no_memory();
+    pthread_mutex_init(&made->lock, NULL);
+    if (policy)
+        made->policy = *policy;
+    made->policy.baseline = NULL;
+    made->like_policy = made->policy;
+    gpuvet_status status = good ? gpuvet_policy_expect_like(&made->like_policy, good) : GPUVET_OK;
+    if (good && status == GPUVET_OK)
+        status = summarize(&made->pool, good, NULL, &made->good);
+    if (status != GPUVET_OK) {
+        gpuvet_fleet_free(made);
+        *fleet = NULL;
+    }
+    return status;
+}
+
+void gpuvet_fleet_free(gpuvet_fleet *fleet)
+{
+    if (!fleet)
+        return;
+    pool_free(&fleet->pool);
+    pthread_mutex_destroy(&fleet->lock);
+    free(fleet);
+}
+
+/* Takes over the pool that the record's strings are in. */
+static gpuvet_status keep(gpuvet_fleet *fleet, struct pool *pool, const struct record *record)
+{
+    struct record *copy = pool_take(pool, 1, sizeof *copy);
+    if (copy)
+        *copy = *record;
+    pthread_mutex_lock(&fleet->lock);
+    pool_absorb(&fleet->pool, pool);
+    if (copy)
+        array_add(&fleet->pool, &fleet->members, &copy, sizeof(struct record *));
+    bool kept = !fleet->pool.out_of_memory;
+    pthread_mutex_unlock(&fleet->lock);
+    return kept ? GPUVET_OK : fail_no_memory();
+}
+
+gpuvet_status gpuvet_fleet_add(gpuvet_fleet *fleet, const char *name, double time,
+                               const gpuvet_snapshot *snapshot)
+{
+    struct pool pool = {0};
+    struct record record = {
+        {pool_format(&pool, "%s", name), .time = real_or(snapshot->node, F_TIMESTAMP, time)}};
+    bool is_like = same_text(model_of(snapshot->node), fleet->good.member.model);
+    gpuvet_status status =
+        summarize(&pool, snapshot, is_like ? &fleet->like_policy : &fleet->policy, &record);
+    if (status == GPUVET_OK)
+        return keep(fleet, &pool, &record);
+    pool_free(&pool);
+    return status;
+}
+
+gpuvet_status gpuvet_fleet_add_unknown(gpuvet_fleet *fleet, const char *name, double time,
+                                       const char *problem)
+{
+    struct pool pool = {0};
+    struct record record = {{pool_format(&pool, "%s", name), GPUVET_UNKNOWN,
+                             pool_format(&pool, "%s", problem), .time = time, .tray = -1}};
+    return keep(fleet, &pool, &record);
+}
+
+int compare_texts(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) : !a - !b;
+}
+
+int by_name(const void *left, const void *right)
+{
+    return compare_hosts((*(const gpuvet_member *const *)left)->name,
+                         (*(const gpuvet_member *const *)right)->name);
+}
+
+/* Of two that are as new, a snapshot counts before none, and a worse verdict before a better. */
+static int by_name_and_age(const void *left, const void *right)
+{
+    const gpuvet_member *a = *(const gpuvet_member *const *)left;
+    const gpuvet_member *b = *(const gpuvet_member *const *)right;
+    int order = by_name(left, right);
+    if (order || a->time != b->time)
+        return order ? order : a->time > b->time ? -1 : 1;
+    return !a->problem != !b->problem ? !b->problem - !a->problem
+                                      : (int)b->verdict - (int)a->verdict;
+}
+
+struct record **sort_members(gpuvet_fleet *fleet, int (*compare)(const void *, const void *))
+{
+    size_t count = fleet->members.count;
+    struct record **copy = pool_take(&fleet->pool, count + 1, sizeof(struct record *));
+    if (copy && count) {
+        memcpy(copy, fleet->members.items, count * sizeof(struct record *));
+        qsort(copy, count, sizeof(struct record *), compare);
+    }
+    return copy;
+}
+
+const struct record *find_member(const gpuvet_fleet *fleet, const char *name)
+{
+    const gpuvet_member *key = &(gpuvet_member){name};
+    const struct record *const *found =
+        fleet->members.count ? bsearch(&key, fleet->members.items, fleet->members.count,
+                                       sizeof(struct record *), by_name)
+                             : NULL;
+    return found ? *found : NULL;
+}
+
+static int by_string(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static gpuvet_status add_expected(gpuvet_fleet *fleet, const char *list)
+{
+    struct array names = {0};
+    gpuvet_status status = expand_hosts(&fleet->pool, list, &names);
+    if (status != GPUVET_OK)
+        return status;
+    qsort(names.items, names.count, sizeof(char *), by_string);
+    for (size_t i = 0; i < fleet->members.count; i++) {
+        gpuvet_member *member = ((gpuvet_member **)fleet->members.items)[i];
+        char text[256];
+        snprintf(text, sizeof text, "%.*s", (int)strcspn(member->name, "."), member->name);
+        const char *const *found =
+            bsearch(&(const char *){text}, names.items, names.count, sizeof(char *), by_string);
+        member->name = found ? *found : member->name;
+    }
+    for (size_t i = 0; i < names.count && status == GPUVET_OK; i++)
+        status = gpuvet_fleet_add_unknown(fleet, ((const char **)names.items)[i], -1,
+                                          "it did not answer");
+    return status;
+}
+
+static void note_dropped(gpuvet_fleet *fleet, const struct record *kept,
+                         const struct record *dropped)
+{
+    const char *note = NULL;
+    if (dropped->member.problem && dropped->member.time > 0)
+        note = pool_format(&fleet->pool, "an older file of %s was passed over: %s",
+                           kept->member.name, dropped->member.problem);
+    else if (kept->identity && dropped->identity && strcmp(kept->identity, dropped->identity) != 0)
+        note = pool_format(&fleet->pool,
+                           "two snapshots named %s have different GPUs; only the newer counts",
+                           kept->member.name);
+    if (note)
+        array_add(&fleet->pool, &fleet->notes, &note, sizeof note);
+}
+
+static void keep_the_newest(gpuvet_fleet *fleet)
+{
+    struct record **sorted = sort_members(fleet, by_name_and_age);
+    struct record **kept = fleet->members.items;
+    size_t count = 0;
+    for (size_t i = 0; sorted && i < fleet->members.count; i++) {
+        if (count && by_name(&kept[count - 1], &sorted[i]) == 0)
+            note_dropped(fleet, kept[count - 1], sorted[i]);
+        else
+            kept[count++] = sorted[i];
+        if (sorted[i]->member.problem)
+            sorted[i]->member.time = 0;
+    }
+    fleet->members.count = count;
+}
+
+static int by_gravity(const void *left, const void *right)
+{
+    const gpuvet_fleet_finding *a = left;
+    const gpuvet_fleet_finding *b = right;
+    if (a->severity != b->severity)
+        return (int)b->severity - (int)a->severity;
+    return a->rule != b->rule ? (int)(a->rule - b->rule) : (int)b->action - (int)a->action;
+}
+
+static void group_findings(gpuvet_fleet *fleet)
+{
+    enum { MOST = RULE_COUNT * 4 * (GPUVET_ACTION_REPLACE + 1) };
+    struct array *members = pool_take(&fleet->pool, MOST, sizeof *members);
+    for (size_t i = 0; members && i < fleet->members.count && !fleet->pool.out_of_memory; i++) {
+        const struct record *record = ((struct record **)fleet->members.items)[i];
+        for (size_t n = 0; n < record->finding_count; n++) {
+            const gpuvet_fleet_finding *groups = fleet->findings.items;
+            size_t at = 0;
+            while (at < fleet->findings.count && by_gravity(&groups[at], &record->findings[n]) != 0)
+                at++;
+            if (at == fleet->findings.count)
+                array_add(&fleet->pool, &fleet->findings, &record->findings[n], sizeof *groups);
+            array_add(&fleet->pool, &members[at], &record, sizeof(struct record *));
+        }
+    }
+    gpuvet_fleet_finding *groups = fleet->findings.items;
+    for (size_t i = 0; members && i < fleet->findings.count; i++) {
+        groups[i].members = members[i].items;
+        groups[i].member_count = members[i].count;
+    }
+    if (groups)
+        qsort(groups, fleet->findings.count, sizeof *groups, by_gravity);
+}
+
+gpuvet_status gpuvet_fleet_finish(gpuvet_fleet *fleet, const char *expected)
+{
+    gpuvet_status status = expected ? add_expected(fleet, expected) : GPUVET_OK;
+    if (status != GPUVET_OK)
+        return status;
+    keep_the_newest(fleet);
+    group_findings(fleet);
+    find_domains(fleet);
+    find_outliers(fleet);
+    return fleet->pool.out_of_memory ? fail_no_memory() : GPUVET_OK;
+}
+
+static const void *item_at(const struct array *array, size_t position, size_t size)
+{
+    return position < array->count ? (const char *)array->items + position * size : NULL;
+}
+
+const gpuvet_member *gpuvet_fleet_member(const gpuvet_fleet *fleet, size_t position)
+{
+    const gpuvet_member *const *member =
+        item_at(&fleet->members, position, sizeof(gpuvet_member *));
+    return member ? *member : NULL;
+}
+
+const gpuvet_fleet_finding *gpuvet_fleet_finding_at(const gpuvet_fleet *fleet, size_t position)
+{
+    return item_at(&fleet->findings, position, sizeof(gpuvet_fleet_finding));
+}
+
+const gpuvet_outlier *gpuvet_fleet_outlier(const gpuvet_fleet *fleet, size_t position)
+{
+    return item_at(&fleet->outliers, position, sizeof(gpuvet_outlier));
+}
+
+const gpuvet_domain *gpuvet_fleet_domain(const gpuvet_fleet *fleet, size_t position)
+{
+    return item_at(&fleet->domains, position, sizeof(gpuvet_domain));
+}
+
+const gpuvet_rack *gpuvet_fleet_rack(const gpuvet_fleet *fleet, size_t position)
+{
+    return item_at(&fleet->racks, position, sizeof(gpuvet_rack));
+}
+
+const char *gpuvet_fleet_note(const gpuvet_fleet *fleet, size_t position)
+{
+    const char *const *note = item_at(&fleet->notes, position, sizeof(char *));
+    return note ? *note : NULL;
+}

@@ -1,0 +1,120 @@
+/* Slurm's gres.conf. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/error.h"
+#include "model/ranges.h"
+#include "model/text.h"
+#include "topo/graph.h"
+
+/* The model's number, such as "h100" or "rtx_4080". Slurm wants a part of the name that it detects.
+ */
+static void write_type(FILE *out, const char *name)
+{
+    const char *digit = name ? strpbrk(name, "0123456789") : NULL;
+    if (!digit)
+        return;
+    const char *start = digit > name && digit[-1] == ' ' ? digit - 1 : digit;
+    while (start > name && isalpha((unsigned char)start[-1]))
+        start--;
+    fputs(" Type=", out);
+    for (; start < digit || isalnum((unsigned char)*start); start++)
+        putc(*start == ' ' ? '_' : tolower((unsigned char)*start), out);
+}
+
+static const char *next_group(const char *groups)
+{
+    const char *space = strchr(groups, ' ');
+    return space ? space + 1 : NULL;
+}
+
+/* Slurm numbers cores one socket after another, whatever Linux calls their CPUs. */
+static void write_cores(FILE *out, const gpuvet_part *node, const gpuvet_vertex *gpu)
+{
+    const char *local = gpu->cpu->part ? part_text(gpu->cpu->part, F_NUMA_LOCAL_CPUS) : NULL;
+    const char *cores = part_text(node, F_CPU_CORES);
+    const char *separator = " Cores=";
+    size_t first = 0;
+    for (const char *socket = local && cores ? part_text(node, F_CPU_SOCKETS) : NULL; socket;
+         socket = next_group(socket)) {
+        size_t count = 0;
+        for (const char *core = cores; core; core = next_group(core))
+            count += ranges_overlap(core, socket);
+        if (count && ranges_overlap(local, socket)) {
+            fprintf(out, "%s%zu-%zu", separator, first, first + count - 1);
+            separator = ",";
+        }
+        first += count;
+    }
+}
+
+static int by_bus(const void *left, const void *right)
+{
+    bus_address addresses[2] = {0};
+    const gpuvet_vertex *const *gpus[] = {left, right};
+    for (size_t i = 0; i < 2; i++)
+        bus_id_parse((*gpus[i])->name, &addresses[i]);
+    return (addresses[0] > addresses[1]) - (addresses[0] < addresses[1]);
+}
+
+static gpuvet_status check_gpus(const struct vertex_list *gpus)
+{
+    for (size_t i = 0; i < gpus->count; i++) {
+        const gpuvet_part *gpu = gpus->items[i]->part;
+        if (part_is(gpu, F_MIG_MODE, true))
+            return fail(
+                GPUVET_ERROR_UNCERTAIN,
+                "GPU %" PRIu64
+                " has MIG on, and its instances change; put AutoDetect=nvml in gres.conf instead",
+                part_uint_or(gpu, F_INDEX, i));
+        if (!part_has(gpu, F_MINOR))
+            return fail(
+                GPUVET_ERROR_UNCERTAIN,
+                "the device file of GPU %" PRIu64 " is unknown (%s), and gres.conf must not lack a "
+                "GPU; export it on the node while all GPUs answer",
+                part_uint_or(gpu, F_INDEX, i), gpuvet_reason_name(part_reason(gpu, F_MINOR)));
+    }
+    return gpus->count ? GPUVET_OK : fail(GPUVET_ERROR_UNCERTAIN, "there is no GPU for gres.conf");
+}
+
+static void write_gpus(FILE *out, const gpuvet_part *node, const gpuvet_vertex **gpus, size_t count)
+{
+    bool knows_links = true;
+    for (size_t i = 0; i < count; i++)
+        knows_links &= gpus[i]->links_known;
+    fprintf(out, "# From gpuvet%s. In slurm.conf, this node has Gres=gpu:%zu.\n",
+            part_has(node, F_SIMULATED) ? ", of a simulated machine" : "", count);
+    for (size_t i = 0; i < count; i++) {
+        fputs("Name=gpu", out);
+        write_type(out, part_text(gpus[i]->part, F_NAME));
+        fprintf(out, " File=/dev/nvidia%" PRIu64, part_uint_or(gpus[i]->part, F_MINOR, 0));
+        write_cores(out, node, gpus[i]);
+        for (size_t j = 0; j < count && knows_links; j++)
+            fprintf(out, "%s%d",
+                    j ? "," : " Links=", i == j ? -1 : (int)gpuvet_path_nvlinks(gpus[i], gpus[j]));
+        putc('\n', out);
+    }
+}
+
+gpuvet_status gpuvet_topology_to_gres(const gpuvet_topology *topology, char **text)
+{
+    const struct vertex_list *list = &topology->kinds[GPUVET_VERTEX_GPU];
+    *text = NULL;
+    gpuvet_status status = check_gpus(list);
+    if (status != GPUVET_OK)
+        return status;
+    size_t size;
+    const gpuvet_vertex **gpus = calloc(list->count, sizeof(gpuvet_vertex *));
+    FILE *out = gpus ? open_memstream(text, &size) : NULL;
+    if (out) {
+        memcpy(gpus, list->items, list->count * sizeof(gpuvet_vertex *));
+        qsort(gpus, list->count, sizeof(gpuvet_vertex *), by_bus);
+        write_gpus(out, topology->snapshot->node, gpus, list->count);
+        fclose(out);
+    }
+    free(gpus);
+    return *text ? GPUVET_OK : fail_no_memory();
+}
