@@ -10,3 +10,4 @@ foreach name : ['paths', 'place']
 endforeach
 executable('parse', 'parse.c', include_directories: private_include, dependencies: dependency('json-c'))
 executable('empty', 'empty.c')
+shared_module('corrupt', 'corrupt.c', include_directories: private_include, dependencies: dl)

@@ -139,7 +139,7 @@ static bool start(struct source *source)
 
 /*
  * Counts `ticks` down, not the clock, so that time spent stopped by Ctrl-Z is not held against the
- * child. On failure errno is ETIMEDOUT, or something else if the child is gone.
+ * child.
  */
 static bool receive(int socket, void *buffer, size_t size, double *ticks)
 {
@@ -157,14 +157,22 @@ static bool receive(int socket, void *buffer, size_t size, double *ticks)
     return true;
 }
 
-static bool receive_reply(struct source *source, double seconds)
+bool child_receive(const struct source *source, void *buffer, size_t size)
+{
+    /* The library keeps the deadlines. This one is for when the whole child is held up. */
+    const double *seconds = source->options->number;
+    double ticks =
+        (seconds[OPTION_START_TIMEOUT] + 5 * seconds[OPTION_TIMEOUT] + 1) * TICKS_A_SECOND;
+    return receive(source->socket, buffer, size, &ticks);
+}
+
+static bool receive_reply(struct source *source)
 {
     struct reply reply;
-    double ticks = seconds * TICKS_A_SECOND;
-    if (!receive(source->socket, &reply, sizeof reply, &ticks))
+    if (!child_receive(source, &reply, sizeof reply))
         return false;
     char *json = must(malloc(reply.json_size + 1));
-    bool received = receive(source->socket, json, reply.json_size, &ticks);
+    bool received = child_receive(source, json, reply.json_size);
     source->outcome = reply.outcome;
     gpuvet_status status = received && reply.json_size
                                ? gpuvet_snapshot_load(source->snapshot, json, reply.json_size)
@@ -182,10 +190,8 @@ void child_read(struct source *source)
 {
     const double *seconds = source->options->number;
     double began = monotonic_seconds();
-    /* The library keeps the deadlines. This one is for when the whole child is held up. */
-    double last_resort = seconds[OPTION_START_TIMEOUT] + 5 * seconds[OPTION_TIMEOUT] + 1;
     bool asked = source->child ? send(source->socket, "", 1, MSG_NOSIGNAL) == 1 : start(source);
-    if (asked && receive_reply(source, last_resort)) {
+    if (asked && receive_reply(source)) {
         double took = monotonic_seconds() - began;
         source->child_is_stuck |=
             took >= seconds[OPTION_TIMEOUT] || took >= seconds[OPTION_START_TIMEOUT];

@@ -44,6 +44,9 @@ enum option_id {
     OPTION_NCCL_NICS,
     OPTION_PER_RANK,
     OPTION_VERBOSE,
+    OPTION_DURATION,
+    OPTION_FORCE,
+    OPTION_SAVE,
     OPTION_EXPECT,
     OPTION_PICK,
     OPTION_MAX_AGE,
@@ -123,7 +126,7 @@ struct command {
 extern const struct command overview_command, list_command, query_command, fields_command,
     ps_command, nvlink_command, fabric_command, smi_command, snapshot_command, topo_command,
     check_command, serve_command, place_command, run_command, diff_command, fleet_command,
-    labels_command;
+    labels_command, probe_command;
 
 /* options.c */
 
@@ -153,6 +156,7 @@ void options_print_help(option_set set);
 __attribute__((format(printf, 2, 3))) int complain(int status, const char *format, ...);
 
 int exit_status_for(gpuvet_status status);
+int exit_status_of_verdict(gpuvet_verdict verdict);
 
 /* Prints the library's message if the call failed, and returns the exit status for it. */
 int report(gpuvet_status status);
@@ -184,6 +188,9 @@ int read_stream(FILE *file, size_t limit, char **data, size_t *size);
 
 /* Loads a saved node. The caller frees the snapshot, whatever this returns. */
 int load_snapshot(const char *path, gpuvet_snapshot **snapshot);
+
+/* NULL or "-" is standard output. */
+int save_snapshot(const gpuvet_snapshot *snapshot, const char *path);
 
 /*
  * Writes the text and a newline, so that a reader sees the old file or the new, never a part.

@@ -109,3 +109,14 @@ int write_text(const char *path, const char *text)
     int error = write_file(path, text);
     return error ? complain(EXIT_USAGE, "cannot write %s: %s", path, strerror(error)) : EXIT_DONE;
 }
+
+int save_snapshot(const gpuvet_snapshot *snapshot, const char *path)
+{
+    char *json;
+    int status = report(gpuvet_snapshot_save(snapshot, GPUVET_SAVE_INDENTED, &json));
+    if (status != EXIT_DONE)
+        return status;
+    status = write_text(path, json);
+    gpuvet_text_free(json);
+    return status;
+}

@@ -97,3 +97,10 @@ bool value_is(const gpuvet_part *part, const char *name, const char *choice)
         gpuvet_field_choice_name(field_named(name), uint_or(part, name, UINT64_MAX));
     return value && strcmp(value, choice) == 0;
 }
+
+int exit_status_of_verdict(gpuvet_verdict verdict)
+{
+    return verdict == GPUVET_FAIL      ? EXIT_UNFIT
+           : verdict == GPUVET_UNKNOWN ? EXIT_UNKNOWN
+                                       : EXIT_DONE;
+}

@@ -39,6 +39,10 @@ static const struct option_row {
                          .excludes = OPTION(GPUS) | OPTION(MIN_MEMORY) | OPTION(REQUIRE) |
                                      OPTION(INDEXES) | OPTION(GPU)},
     [OPTION_VERBOSE] = {"verbose", 'v', FLAG, NULL, "say what the command gets"},
+    [OPTION_DURATION] = {"duration", 0, SECONDS, "SECONDS",
+                         "burn in this long, over all free memory", .excludes = OPTION(FROM)},
+    [OPTION_FORCE] = {"force", 0, FLAG, NULL, "test GPUs that are in use too"},
+    [OPTION_SAVE] = {"save", 0, WORD, "FILE", "save a snapshot with the results, or - for stdout"},
     [OPTION_EXPECT] = {"expect", 0, LIST, "HOSTLIST", "the nodes that should have answered"},
     [OPTION_PICK] = {"pick", 0, AMOUNT, "N", "list N fit nodes in the fewest NVLink domains",
                      .excludes = OPTION(NCCL) | OPTION(HTML)},

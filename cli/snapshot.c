@@ -7,13 +7,7 @@ static int save(const struct source *source)
     gpuvet_snapshot *snapshot = source->snapshot;
     if (options->given & OPTION(ANONYMIZE))
         gpuvet_snapshot_anonymize(snapshot);
-    char *json;
-    int status = report(gpuvet_snapshot_save(snapshot, GPUVET_SAVE_INDENTED, &json));
-    if (status != EXIT_DONE)
-        return status;
-    status = write_text(options->argument_count ? options->arguments[0] : NULL, json);
-    gpuvet_text_free(json);
-    return status;
+    return save_snapshot(snapshot, options->argument_count ? options->arguments[0] : NULL);
 }
 
 static int run(struct options *options)

@@ -101,6 +101,9 @@ pid_t child_fork(int *socket);
 /* In the child. False if the parent is gone. */
 bool child_send(const void *header, size_t header_size, const char *text, size_t text_size);
 
+/* In the parent. On failure errno is ETIMEDOUT, or something else if the child is gone. */
+bool child_receive(const struct source *source, void *buffer, size_t size);
+
 /* Kills a child, and waits a moment for it. One that is stuck in the kernel is left behind. */
 void child_kill(pid_t child);
 

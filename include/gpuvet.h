@@ -88,6 +88,7 @@ typedef enum gpuvet_scope {
     GPUVET_SCOPE_EVENT = 10,  /**< In the node: the kernel log's lines of one code and device. */
     GPUVET_SCOPE_CARD = 11,   /**< In the node: an NVIDIA GPU on the PCI bus. */
     GPUVET_SCOPE_TENANT = 12, /**< In a GPU: a Slurm job or a pod's container that has it. */
+    GPUVET_SCOPE_TEST = 13,   /**< In a GPU: a result of gpuvet_probe(). */
 } gpuvet_scope;
 
 typedef enum gpuvet_type {
@@ -765,6 +766,44 @@ bool gpuvet_placement_is_far(const gpuvet_placement *placement, size_t seat);
  */
 gpuvet_reason gpuvet_process_is_far(const gpuvet_part *process, const gpuvet_field *field,
                                     bool *is_far);
+
+/** @} */
+
+/**
+ * @name Probing
+ * The only calls that put a GPU to work. They load libcuda.so.1.
+ * @{ */
+
+/** All zeros is the default. */
+typedef struct gpuvet_probe_settings {
+    double seconds;       /**< Makes it a burn-in of this length, over nearly all free memory. */
+    double timeout;       /**< Seconds for a kernel or a reading; 5. */
+    double start_timeout; /**< Seconds for any other call of CUDA; 60. */
+    const unsigned *gpus; /**< The indexes of those to test, unless `gpu_count` is 0. */
+    size_t gpu_count;
+    bool force; /**< Test GPUs that are or may be in use too. */
+    /** Called for each GPU that is about to be tested. Returns NULL, or a reason to skip it. */
+    const char *(*claim)(void *data, const gpuvet_part *gpu);
+    /** Called about twenty times a second, with a share from 0 to 1. False stops the probe. */
+    bool (*progress)(void *data, double share);
+    void *data;
+} gpuvet_probe_settings;
+
+/** Adds what a probe needs, the checks and their counters included. */
+void gpuvet_request_add_probe(gpuvet_request *request);
+
+/**
+ * Tests the GPUs that `before`, a fresh reading of the request, shows to be free. Then it reads the
+ * request into `after`, and adds the `probe.*` fields and the tests. gpuvet_check() judges those;
+ * with `before` as its baseline, it judges the error counters too. `settings` may be NULL. A thread
+ * that is stuck in CUDA is left behind, and its kernel runs until the process ends.
+ */
+gpuvet_status gpuvet_probe(gpuvet_context *context, const gpuvet_request *request,
+                           const gpuvet_snapshot *before, const gpuvet_probe_settings *settings,
+                           gpuvet_snapshot *after);
+
+/** The verdict on one test. `expected` is the rate that it was held against, or 0. */
+gpuvet_verdict gpuvet_test_verdict(const gpuvet_part *test, double *expected);
 
 /** @} */
 

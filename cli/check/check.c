@@ -118,7 +118,8 @@ static int judge(const struct options *options, const gpuvet_policy *policy,
            loop_continues(&loop))
         status = read_and_judge(&source, policy, &result);
     status = result ? conclude((struct judgement){gpuvet_snapshot_node(source.snapshot), result,
-                                                  gpuvet_report_verdict(result)},
+                                                  gpuvet_report_verdict(result),
+                                                  "; --strict allows no less than a full pass."},
                                options, consumer)
                     : give_up(consumer, status);
     gpuvet_report_free(result);

@@ -7,7 +7,8 @@
 struct judgement {
     const gpuvet_part *node;
     const gpuvet_report *report;
-    gpuvet_verdict verdict; /* The report's, or a graver one under --strict. */
+    gpuvet_verdict verdict;
+    const char *why_graver; /* Ends the summary if the verdict is not the report's. */
 };
 
 /* The caller frees the policy, whatever this returns. */

@@ -176,9 +176,8 @@ void print_judgement(const struct judgement *judgement, const struct options *op
         for (size_t i = 0; gpuvet_report_finding(report, i); i++)
             print_finding(gpuvet_report_finding(report, i), width);
         print_not_checked(report, width);
-        bool stricter = judgement->verdict != gpuvet_report_verdict(report);
-        print_summary(judgement, stricter ? "; --strict allows no less than a full pass." : ".",
-                      width);
+        bool is_graver = judgement->verdict != gpuvet_report_verdict(report);
+        print_summary(judgement, is_graver ? judgement->why_graver : ".", width);
     }
 }
 

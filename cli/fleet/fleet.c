@@ -97,7 +97,7 @@ static int show(const struct view *view, const struct options *options)
     const gpuvet_member *member;
     for (size_t i = 0; (member = gpuvet_fleet_member(view->fleet, i)); i++)
         worst = member->verdict > worst ? member->verdict : worst;
-    return worst == GPUVET_FAIL ? EXIT_UNFIT : worst == GPUVET_UNKNOWN ? EXIT_UNKNOWN : EXIT_DONE;
+    return exit_status_of_verdict(worst);
 }
 
 static int run(struct options *options)

@@ -72,6 +72,10 @@ struct record {
     size_t finding_count;
     struct busy_gpu *busy;
     size_t busy_count;
+    struct slowest {
+        double rate; /* 0 if no probe judged it. */
+        int gpu;
+    } slowest[TEST_NAME_COUNT];
 };
 
 static inline struct record *record_of(const gpuvet_member *member)

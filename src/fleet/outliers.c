@@ -147,6 +147,32 @@ static void find_stragglers(const struct peers *peers)
     }
 }
 
+/* Each node's slowest GPU is held against the others' slowest. */
+static void compare_probes(const struct peers *peers, enum test_name name)
+{
+    struct pool *pool = &peers->fleet->pool;
+    const struct record *good = &peers->fleet->good;
+    size_t count = 0;
+    for (size_t i = 0; i < peers->count; i++) {
+        peers->numbers[count] = (int)(peers->records[i]->slowest[name].rate * 10 + 0.5);
+        count += peers->numbers[count] > 0;
+    }
+    qsort(peers->numbers, count, sizeof(int), ascending);
+    size_t middle = count / 2;
+    double usual = count ? peers->numbers[middle] / 10.0 : 0;
+    if (same_text(good->member.model, peers->records[0]->member.model) &&
+        good->slowest[name].rate > 0)
+        usual = good->slowest[name].rate;
+    for (size_t i = 0; i < peers->count; i++) {
+        const struct slowest *own = &peers->records[i]->slowest[name];
+        if (own->rate > 0 && own->rate < test_tolerance(name) * usual)
+            add(peers, (gpuvet_outlier){&peers->records[i]->member,
+                                        gpuvet_field_choice_name(&field_table[F_TEST_NAME], name),
+                                        pool_format(pool, "%.0f", own->rate),
+                                        pool_format(pool, "%.0f", usual), own->gpu});
+    }
+}
+
 static int by_kind(const void *left, const void *right)
 {
     int order = compare_texts((*(struct record *const *)left)->kind,
@@ -170,7 +196,7 @@ static int by_field_and_value(const void *left, const void *right)
 void find_outliers(gpuvet_fleet *fleet)
 {
     struct record **sorted = sort_members(fleet, by_kind);
-    size_t busy = 1;
+    size_t busy = fleet->members.count + 1;
     for (size_t i = 0; sorted && sorted[i]; i++)
         busy += sorted[i]->busy_count;
     struct peers peers = {fleet, sorted, 0,
@@ -184,6 +210,8 @@ void find_outliers(gpuvet_fleet *fleet)
             peers.count++;
         compare_traits(&peers);
         find_stragglers(&peers);
+        for (enum test_name name = 0; name < TEST_NAME_COUNT; name++)
+            compare_probes(&peers, name);
     }
     if (fleet->outliers.count)
         qsort(fleet->outliers.items, fleet->outliers.count, sizeof(gpuvet_outlier),

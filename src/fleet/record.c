@@ -177,6 +177,21 @@ static void describe_load(struct pool *pool, const gpuvet_part *node, struct rec
     }
 }
 
+static void describe_probe(const gpuvet_part *node, struct record *record)
+{
+    FOR_EACH_PART(gpu, node, GPU) {
+        FOR_EACH_PART(test, gpu, TEST) {
+            uint64_t name = part_uint_or(test, F_TEST_NAME, TEST_NAME_COUNT);
+            double rate = part_has(test, F_TEST_LEAST) ? real_or(test, F_TEST_MEASURED, 0) : 0;
+            struct slowest *slowest = rate > 0 && rate < INT32_MAX / 10.0 && name < TEST_NAME_COUNT
+                                          ? &record->slowest[name]
+                                          : NULL;
+            if (slowest && (slowest->rate == 0 || rate < slowest->rate))
+                *slowest = (struct slowest){rate, (int)(part_uint_or(gpu, F_INDEX, 0) & INT16_MAX)};
+        }
+    }
+}
+
 static void describe_health(struct pool *pool, const gpuvet_part *node, const gpuvet_report *report,
                             struct record *record)
 {
@@ -239,6 +254,7 @@ gpuvet_status summarize(struct pool *pool, const gpuvet_snapshot *snapshot,
     describe_traits(pool, snapshot, record);
     describe_fabric(pool, node, record);
     describe_load(pool, node, record);
+    describe_probe(node, record);
     gpuvet_report_free(report);
     return GPUVET_OK;
 }

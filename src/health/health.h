@@ -99,6 +99,9 @@ bool can_judge(struct inspection *inspection, const gpuvet_part *part, enum fiel
 void found_unless_starting(struct inspection *inspection, const gpuvet_part *subject,
                            gpuvet_action action, const char *evidence);
 
+/* probe.c: the share of what its like reach, below which a rate is slow. */
+double test_tolerance(enum test_name name);
+
 /* facts.c */
 
 /* NULL for a part that has none. */

@@ -4,6 +4,8 @@
 
 enum { SLOWEST_BUSY_STATE = 2 }; /* GeForce cards compute in P2. */
 
+enum { OLDEST_HOST_GENERATION = 3 };
+
 enum { ACS_REDIRECTS = 0x04 | 0x08, ACS_DIRECT_TRANSLATED = 0x40 };
 
 /* 0 where unknown. */
@@ -86,9 +88,16 @@ static void judge_gpu_link(struct inspection *inspection, const gpuvet_part *gpu
     const gpuvet_part *port = hop && is_bare_metal(inspection->node) ? port_above(hop) : NULL;
     uint64_t width = part_uint_or(gpu, F_PCIE_WIDTH, 0);
     uint64_t own_width = part_uint_or(gpu, F_PCIE_WIDTH_MAX, 0);
+    uint64_t probed = part_uint_or(gpu, F_PROBE_PCIE_GEN, 0);
     if (port)
-        compare(inspection, gpu, (struct link){part_uint_or(hop, F_HOP_GEN, 0), width},
-                best_between(hop, port), is_busy(gpu));
+        compare(inspection, gpu,
+                (struct link){probed ? probed : part_uint_or(hop, F_HOP_GEN, 0), width},
+                best_between(hop, port), probed || is_busy(gpu));
+    else if (probed &&
+             probed < lesser(part_uint_or(gpu, F_PCIE_GEN_MAX, 0), OLDEST_HOST_GENERATION))
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_RESEAT,
+              "its link stayed at Gen%" PRIu64 " under load, and the port above it is hidden",
+              probed);
     else if (width && 4 * width <= own_width)
         found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_RESEAT,
               "its link has %" PRIu64 " of %" PRIu64 " lanes, and the port above it is hidden",

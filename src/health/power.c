@@ -4,6 +4,11 @@
 static void judge_clock_event(struct inspection *inspection, const gpuvet_part *gpu,
                               enum field_id id, uint64_t bit, const char *what)
 {
+    if (part_uint_or(gpu, F_PROBE_EVENTS, 0) & bit) {
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_FIX_CONFIGURATION,
+              "%s was on under the probe's load", what);
+        return;
+    }
     if (!can_judge(inspection, gpu, id) || part_is(gpu, id, false))
         return;
     if (part_uint_or(gpu, F_SLOWDOWN_LASTING, 0) & bit)
@@ -23,7 +28,8 @@ void judge_power_brake(struct inspection *inspection, const gpuvet_part *gpu)
 void judge_slowdown(struct inspection *inspection, const gpuvet_part *gpu)
 {
     uint64_t lasting = part_uint_or(gpu, F_SLOWDOWN_LASTING, SLOWDOWN_THERMAL);
-    if (part_is(gpu, F_EVENT_HW_THERMAL, true) && (lasting & SLOWDOWN_THERMAL))
+    if ((part_is(gpu, F_EVENT_HW_THERMAL, true) && (lasting & SLOWDOWN_THERMAL)) ||
+        (part_uint_or(gpu, F_PROBE_EVENTS, 0) & SLOWDOWN_THERMAL))
         judge_clock_event(inspection, gpu, F_EVENT_HW_THERMAL, SLOWDOWN_THERMAL,
                           "thermal slowdown");
     else
@@ -33,7 +39,10 @@ void judge_slowdown(struct inspection *inspection, const gpuvet_part *gpu)
 
 void judge_margin(struct inspection *inspection, const gpuvet_part *gpu)
 {
-    if (part_has(gpu, F_TEMP_MARGIN)) {
+    if (part_uint_or(gpu, F_PROBE_EVENTS, 0) & EVENT_BIT_SW_THERMAL) {
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
+              "the driver held its clocks down for heat under the probe's load");
+    } else if (part_has(gpu, F_TEMP_MARGIN)) {
         int64_t margin = part_value(gpu, F_TEMP_MARGIN)->sint;
         applies(inspection);
         if (margin <= 0)

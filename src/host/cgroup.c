@@ -1,6 +1,7 @@
 /* The Slurm job, pod or container of a process, from the path of its cgroup. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "host/files.h"
@@ -28,12 +29,9 @@ static void resolve_sluid(const char *root, const char *path, const char *segmen
     int length = (int)(step - path) + (int)strcspn(step, "/");
     const char *pids =
         host_line(root, text, sizeof text, "/sys/fs/cgroup%.*s/slurm/cgroup.procs", length, path);
-    char title[64] = "";
-    if (pids)
-        host_read(root, title, sizeof title, "/proc/%.*s/cmdline", (int)strspn(pids, DIGITS), pids);
-    const char *id = title + strlen("slurmstepd: [");
-    if (text_starts_with(title, "slurmstepd: [") && strspn(id, DIGITS))
-        snprintf(job, 32, "%.*s", (int)strspn(id, DIGITS), id);
+    uint64_t id = pids ? host_job_of_daemon(root, strtoull(pids, NULL, 10)) : 0;
+    if (id)
+        snprintf(job, 32, "%" PRIu64, id);
     else
         snprintf(job, 32, "%.*s", SLUID_LENGTH, segment);
 }

@@ -110,4 +110,10 @@ void host_read_owners(const char *root, gpuvet_part *gpu);
 /* tenants.c: lists each GPU's tenants, from its processes' owners and from the kubelet. */
 void host_read_tenants(const char *root, gpuvet_part *node);
 
+/* slurm.c */
+
+/* The job whose step daemon the process is, or 0. */
+uint64_t host_job_of_daemon(const char *root, uint64_t pid);
+void host_read_jobs(const char *root, gpuvet_part *node);
+
 #endif

@@ -61,6 +61,7 @@ const struct scope scope_table[SCOPE_COUNT] = {
     SCOPE(EVENT, "event", "events", "event", NODE, F_EVENT_ID, F_EVENT_MEANING, F_EVENT_COUNT),
     SCOPE(CARD, "card", "cards", "card", NODE, F_CARD_ID, F_CARD_OPEN_TO_CALLER, F_CARD_COUNT),
     SCOPE(TENANT, "tenant", "tenants", "tenant", GPU, F_TENANT_ID, F_TENANT_MEMORY, F_TENANT_COUNT),
+    SCOPE(TEST, "test", "tests", "test", GPU, F_TEST_ID, F_TEST_WHERE, F_TEST_COUNT),
 };
 
 /* Every name starts with a small letter, and that rules most of them out. */

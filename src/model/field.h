@@ -13,7 +13,7 @@ enum field_id {
     FIELD_COUNT
 };
 
-enum { SCOPE_COUNT = GPUVET_SCOPE_TENANT + 1 };
+enum { SCOPE_COUNT = GPUVET_SCOPE_TEST + 1 };
 
 /* One named value of a BOOL or CHOICE field. A list of them ends with a NULL name. */
 struct choice {

@@ -1,8 +1,7 @@
 /* Which devices a job could have: those that are fit, idle and what it asks for. */
-#include <stdio.h>
-
 #include "health/report.h"
 #include "model/ranges.h"
+#include "model/use.h"
 #include "place/place.h"
 
 #define MIB (UINT64_C(1) << 20)
@@ -26,54 +25,6 @@ static void screen_health(struct device *device, const gpuvet_report *report)
         pass_over(device, "its compute mode is Prohibited");
 }
 
-static bool runs_on(const gpuvet_part *process, const gpuvet_part *device)
-{
-    return device->scope == GPUVET_SCOPE_GPU ||
-           (part_is(process, F_PROCESS_GPU_INSTANCE, part_uint_or(device, F_MIG_GPU_INSTANCE, 0)) &&
-            part_is(process, F_PROCESS_COMPUTE_INSTANCE,
-                    part_uint_or(device, F_MIG_COMPUTE_INSTANCE, 0)));
-}
-
-/* The first of its four fields of memory: total, reserved, used and free. */
-static enum field_id memory_of(const gpuvet_part *device)
-{
-    return device->scope == GPUVET_SCOPE_MIG ? F_MIG_MEMORY_TOTAL : F_MEMORY_TOTAL;
-}
-enum { RESERVED = 1, USED = 2, FREE = 3 };
-
-static bool is_in_use(const gpuvet_part *device, char reason[SENTENCE_SIZE])
-{
-    const gpuvet_part *gpu = gpu_of(device);
-    bool draws = false;
-    FOR_EACH_PART(process, gpu, PROCESS) {
-        draws |= part_is(process, F_PROCESS_TYPE, PROCESS_GRAPHICS);
-        if (runs_on(process, device) && !part_is(process, F_PROCESS_TYPE, PROCESS_GRAPHICS)) {
-            snprintf(reason, SENTENCE_SIZE, "process %" PRIu64 " is using it",
-                     part_uint_or(process, F_PID, 0));
-            return true;
-        }
-    }
-    /*
-     * A container's list can lack others' processes, but no CUDA context is this small. A display
-     * holds memory too, and so does the page cache where the GPU's memory is a NUMA node.
-     */
-    enum field_id memory = memory_of(device);
-    uint64_t used = part_uint_or(device, memory + USED, 0);
-    uint64_t harmless = part_has(device, memory + RESERVED) ? 128 * MIB : 1024 * MIB;
-    bool list_suffices =
-        part_has(gpu, F_PROCESS_COUNT) && (draws || part_is(gpu, F_C2C_MODE, true));
-    if (used > harmless && !list_suffices) {
-        snprintf(reason, SENTENCE_SIZE, "%" PRIu64 " MiB of its memory are in use", used / MIB);
-        return true;
-    }
-    if (part_has(gpu, F_PROCESS_COUNT) || part_has(device, memory + USED) ||
-        part_reason(gpu, F_PROCESS_COUNT) == GPUVET_NOT_COLLECTED)
-        return false;
-    snprintf(reason, SENTENCE_SIZE,
-             "neither its processes nor its memory can be read, so it may be in use");
-    return true;
-}
-
 static void screen_kind(struct device *device, const gpuvet_job *job)
 {
     bool is_instance = device->part->scope == GPUVET_SCOPE_MIG;
@@ -84,7 +35,7 @@ static void screen_kind(struct device *device, const gpuvet_job *job)
     if (!is_instance && (job->requirements & REQUIRE_MIG))
         pass_over(device, "it is no MIG instance");
 
-    enum field_id free = memory_of(device->part) + FREE;
+    enum field_id free = memory_of(device->part) + MEMORY_FREE;
     if (job->min_memory && !part_has(device->part, free))
         pass_over(device, "its free memory is unknown");
     else if (part_uint_or(device->part, free, 0) < job->min_memory)
@@ -108,7 +59,7 @@ void screen_devices(gpuvet_placement *placement, const gpuvet_job *job, const gp
             if (excluded == device->part || excluded == device->gpu->part)
                 pass_over(device, "%s", job->exclusions[n].reason);
         }
-        char reason[SENTENCE_SIZE];
+        char reason[USE_SIZE];
         bool is_busy = is_in_use(device->part, reason);
         if (is_busy && !job->allows_busy)
             pass_over(device, "%s", reason);

@@ -75,6 +75,18 @@ void gpuvet_request_add_topology(gpuvet_request *request)
     add_ranges(request, ranges, COUNT_OF(ranges));
 }
 
+static void add_counters(gpuvet_request *request)
+{
+    static const enum field_id counters[][2] = {
+        {F_PCIE_REPLAYS, F_PCIE_REPLAYS},
+        {F_ECC_UNCORRECTED_LIFETIME_TOTAL, F_ECC_UNCORRECTED_LIFETIME_TOTAL},
+        {F_LINK_REPLAYS, F_LINK_SYMBOL},
+        {F_HOP_AER_CORRECTABLE, F_HOP_AER_FATAL},
+        {F_PORT_DOWNED, F_PORT_DOWNED},
+    };
+    add_ranges(request, counters, COUNT_OF(counters));
+}
+
 void gpuvet_request_add_checks(gpuvet_request *request, const gpuvet_policy *policy)
 {
     /* Most readings are a millisecond's round trip to the firmware, so none is here to spare. */
@@ -104,20 +116,26 @@ void gpuvet_request_add_checks(gpuvet_request *request, const gpuvet_policy *pol
         {F_HOP_ACS, F_HOP_IOMMU},
         {F_PORT_PHYSICAL, F_PORT_PHYSICAL},
     };
-    static const enum field_id counters[][2] = {
-        {F_PCIE_REPLAYS, F_PCIE_REPLAYS},
-        {F_ECC_UNCORRECTED_LIFETIME_TOTAL, F_ECC_UNCORRECTED_LIFETIME_TOTAL},
-        {F_LINK_REPLAYS, F_LINK_SYMBOL},
-        {F_HOP_AER_CORRECTABLE, F_HOP_AER_FATAL},
-        {F_PORT_DOWNED, F_PORT_DOWNED},
-    };
     static const enum field_id imex[][2] = {{F_IMEX_CHANNEL, F_IMEX_RUNNING}};
     request->plan.for_checks = true;
     add_ranges(request, always, COUNT_OF(always));
     if (policy && policy->baseline)
-        add_ranges(request, counters, COUNT_OF(counters));
+        add_counters(request);
     if (policy && policy->imex)
         add_ranges(request, imex, COUNT_OF(imex));
+}
+
+void gpuvet_request_add_probe(gpuvet_request *request)
+{
+    static const enum field_id fields[][2] = {
+        {F_KUBELET_PODS, F_SLURM_JOBS},       {F_MEMORY_TOTAL, F_MEMORY_FREE},
+        {F_PID, F_PROCESS_COMPUTE_INSTANCE},  {F_COMPUTE_CAP, F_COMPUTE_CAP},
+        {F_POWER_ENFORCED, F_POWER_ENFORCED}, {F_C2C_SPEED, F_C2C_SPEED},
+        {F_C2C_STATE, F_C2C_STATE},           {F_PCIE_GEN_MAX, F_PCIE_GEN_MAX},
+    };
+    gpuvet_request_add_checks(request, NULL);
+    add_counters(request);
+    add_ranges(request, fields, COUNT_OF(fields));
 }
 
 void gpuvet_request_add_placement(gpuvet_request *request, const gpuvet_job *job,

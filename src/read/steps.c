@@ -40,6 +40,11 @@ static void read_tenants(struct job *job)
     host_read_tenants(job->session->root, job->part);
 }
 
+static void read_jobs(struct job *job)
+{
+    host_read_jobs(job->session->root, job->part);
+}
+
 static void read_root_ports(struct job *job)
 {
     on_each_gpu(job, host_read_root_port);
@@ -108,6 +113,7 @@ static const struct step {
     {F_PROCESS_USER, F_PROCESS_USER, name_users, SIDE_HOST, NEEDS_PROCESSES},
     {F_PROCESS_MEMORY_NODES, F_PROCESS_MEMORY_NODES, locate_memory, SIDE_HOST, NEEDS_PROCESSES},
     {F_TENANT_COUNT, F_TENANT_COUNT, read_tenants, SIDE_HOST, NEEDS_DRIVER},
+    {F_SLURM_JOBS, F_SLURM_JOBS, read_jobs, SIDE_HOST, NEEDS_DRIVER},
     {F_PCIE_GEN_HOST_MAX, F_PCIE_GEN_HOST_MAX, read_root_ports, SIDE_HOST, NEEDS_DRIVER},
     {F_GPU_HOP, F_GPU_HOP, read_wiring, SIDE_HOST, NEEDS_DRIVER},
     {F_CARD_COUNT, F_CARD_COUNT, read_cards, SIDE_HOST, NEEDS_NOTHING},

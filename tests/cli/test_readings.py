@@ -34,7 +34,8 @@ def test_every_field_has_a_reader(gpuvet, name):
     machine = machines.ALL[name]()
     machine.add_process(0, 4242, MIB)
     rows = gpuvet("fields --json").json
-    by_design = {"simulated", "driver.code", "driver.problem"}
+    by_design = {"simulated", "driver.code", "driver.problem", "test.count"}
+    by_design |= {row["name"] for row in rows if row["name"].startswith("probe.")}
     for scope in {row["scope"] for row in rows}:
         fields = [row["name"] for row in rows if row["scope"] == scope]
         for row in gpuvet("query --json -o", ",".join(fields), machine).json:

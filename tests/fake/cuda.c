@@ -1,4 +1,4 @@
-/* Just enough of libcuda to say which ordinal CUDA gives each GPU. */
+/* The calls of libcuda that say which ordinal it gives each GPU. */
 #include "fake.h"
 
 #include <stdlib.h>
@@ -36,6 +36,16 @@ static const char *visible_bus_id(struct answer devices, size_t ordinal)
 static bool is_same_address(const char *first, const char *second)
 {
     return strcasecmp(first + strspn(first, "0"), second + strspn(second, "0")) == 0;
+}
+
+int gpu_of_ordinal(int ordinal)
+{
+    const char *bus_id = visible_bus_id(all_devices(), (size_t)ordinal);
+    struct answer by_index = ask_machine(NULL, "bus_ids", false);
+    size_t gpu = 0;
+    while (gpu < length_of(by_index) && !is_same_address(text_at(by_index, gpu), bus_id))
+        gpu++;
+    return (int)gpu;
 }
 
 int cuInit(unsigned flags)

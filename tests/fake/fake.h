@@ -61,6 +61,9 @@ size_t length_of(struct answer answer);
 struct answer item_at(struct answer answer, size_t position);
 nvmlReturn_t copy_text(struct answer answer, char *text, unsigned size);
 
+/* cuda.c */
+int gpu_of_ordinal(int ordinal);
+
 #pragma GCC visibility pop
 
 #endif

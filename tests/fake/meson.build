@@ -17,4 +17,9 @@ fake_nvml = shared_library(
   kwargs: fake_options,
 )
 
-fake_cuda = shared_library('cuda', ['answer.c', 'cuda.c', 'description.c'], kwargs: fake_options)
+fake_cuda = shared_library(
+  'cuda',
+  ['answer.c', 'cuda.c', 'cuda_work.c', 'description.c'],
+  include_directories: private_include,
+  kwargs: fake_options,
+)

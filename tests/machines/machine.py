@@ -157,6 +157,15 @@ class Machine:
         busy = {"UtilizationRates": [100, 60], "PerformanceState": 0}
         self.gpus[gpu] |= busy | {"CurrentClocksEventReasons": 0}
 
+    def give_cuda(self, host=55, peer=370, generation=9):
+        """What a probe finds: an H100's own figures, and these GB/s on its links."""
+        attributes = {13: 1_980_000, 16: 132, 36: 2_619_000, 37: 5120, 75: generation}
+        for gpu in self.gpus:
+            gpu |= {f"cuda/attribute/{number}": value for number, value in attributes.items()}
+            gpu |= {"cuda/rate/host": host, "cuda/rate/own": 1500, "cuda/rate/peer": peer}
+            gpu["cuda/tensor"] = [640, 1900, 132]
+        return self
+
     def take_from_driver(self, driver=""):
         """Binds the last GPU to another kernel driver, or to none. Returns its Device."""
         device = self.gpus.pop().device
@@ -191,6 +200,7 @@ class Machine:
         derived = {
             "Count": len(self.gpus),
             "gpus": [drivers.renumber_fields(gpu, self.driver) for gpu in self.gpus],
+            "bus_ids": [gpu.bus_id for gpu in self.gpus],
             "cuda_devices": [self.gpus[index].bus_id for index in cuda_order],
             "cuda_devices_by_bus": sorted(self.gpus[index].bus_id for index in cuda_order),
             "costs": drivers.H100_COSTS if self.h100_costs else {},

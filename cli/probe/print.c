@@ -1,0 +1,194 @@
+/* A probe's results: a row for each GPU for people, and one for each test for programs. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "probe/probe.h"
+
+static double measured_in(const gpuvet_part *test)
+{
+    double measured = 0;
+    gpuvet_get_real(test, field_named("test.measured"), &measured);
+    return measured;
+}
+
+/* Of a GPU's tests of this name, the one with the gravest verdict, and then the slowest. */
+static const gpuvet_part *worst_test(const gpuvet_part *gpu, const char *name)
+{
+    const gpuvet_part *worst = NULL;
+    double expected;
+    for (size_t i = 0; i < gpuvet_part_count(gpu, GPUVET_SCOPE_TEST); i++) {
+        const gpuvet_part *test = gpuvet_part_child(gpu, GPUVET_SCOPE_TEST, i);
+        if (!value_is(test, "test.name", name))
+            continue;
+        int order = worst ? (int)gpuvet_test_verdict(test, &expected) -
+                                (int)gpuvet_test_verdict(worst, &expected)
+                          : 1;
+        worst = order > 0 || (order == 0 && measured_in(test) < measured_in(worst)) ? test : worst;
+    }
+    return worst;
+}
+
+static const struct {
+    const char *title;
+    const char *source; /* A test's name, or a field's. */
+    const char *unit;
+} overview[] = {
+    {"GPU", "index"},
+    {"From host", "host_to_device", ""},
+    {"To host", "device_to_host", ""},
+    {"Memory", "memory_bandwidth", ""},
+    {"Slowest peer", "peer_copy", ""},
+    {"Tensor", "tensor", ""},
+    {"Checked", "memory_pattern", " GB"},
+    {"Power", "probe.power"},
+    {"Temp", "probe.temperature"},
+};
+
+static void fill_overview(const void *gpus, size_t row, size_t column, struct cell *cell)
+{
+    const gpuvet_part *gpu = ((const gpuvet_part *const *)gpus)[row];
+    const gpuvet_part *test = worst_test(gpu, overview[column].source);
+    if (!overview[column].unit) {
+        cell_from_field(cell, gpu, field_named(overview[column].source));
+        return;
+    }
+    if (!test) {
+        cell->reason = GPUVET_NOT_APPLICABLE;
+        return;
+    }
+    double expected;
+    gpuvet_verdict verdict = gpuvet_test_verdict(test, &expected);
+    cell_from_real(cell, measured_in(test));
+    cell->tone = verdict == GPUVET_FAIL   ? TONE_BAD
+                 : verdict == GPUVET_WARN ? TONE_WARNING
+                                          : TONE_PLAIN;
+    if (uint_or(test, "test.wrong", 0))
+        cell_append(cell, "wrong");
+    else
+        cell_append(cell, cell->real < 100 ? "%.1f%s" : "%.0f%s", cell->real,
+                    overview[column].unit);
+    if (expected > 0 && !uint_or(test, "test.wrong", 0))
+        cell_append(cell, " (%.0f)", expected);
+}
+
+static void print_for_people(const struct judgement *judgement, const struct options *options)
+{
+    struct column columns[COUNT_OF(overview)];
+    for (size_t i = 0; i < COUNT_OF(overview); i++)
+        columns[i] = (struct column){NULL, overview[i].title, COLUMN_OPTIONAL};
+    struct part_rows gpus = collect_parts(judgement->node, GPUVET_SCOPE_GPU);
+    size_t tested = 0;
+    bool has_spoken = false;
+    for (size_t i = 0; i < gpus.count; i++) {
+        const gpuvet_part *gpu = gpus.parts[i];
+        if (gpuvet_part_count(gpu, GPUVET_SCOPE_TEST))
+            gpus.parts[tested++] = gpu;
+        if (has_value(gpu, "probe.problem"))
+            printf("GPU %" PRIu64 " %s: %s.\n", uint_or(gpu, "index", 0),
+                   gpuvet_part_count(gpu, GPUVET_SCOPE_TEST) ? "did not finish" : "was not tested",
+                   text_or(gpu, "probe.problem", ""));
+        has_spoken |= has_value(gpu, "probe.problem");
+    }
+    fputs(has_spoken ? "\n" : "", stdout);
+    if (tested) {
+        render_rows(table_style(options, judgement->node), FORMAT_TABLE, columns, COUNT_OF(columns),
+                    tested, fill_overview, gpus.parts);
+        puts("\nCopies are in GB/s and the tensor load in TFLOP/s, with the expected in brackets.\n"
+             "Links between nodes were not tested.\n");
+    }
+    free(gpus.parts);
+    print_judgement(judgement, options);
+}
+
+/* A test; or a GPU that did not finish; or a finding that no test stands for. */
+struct row {
+    const gpuvet_part *part;
+    const gpuvet_finding *finding;
+};
+
+enum { GPU, TEST, MEASURED, EXPECTED, VERDICT, UNIT, PEER, WRONG, EVIDENCE };
+
+static void fill_test(const gpuvet_part *test, size_t column, struct cell *cell)
+{
+    static const char *const fields[EVIDENCE + 1] = {[TEST] = "test.name",
+                                                     [MEASURED] = "test.measured",
+                                                     [PEER] = "test.peer",
+                                                     [WRONG] = "test.wrong"};
+    double expected;
+    gpuvet_verdict verdict = gpuvet_test_verdict(test, &expected);
+    if (fields[column])
+        cell_from_field(cell, test, field_named(fields[column]));
+    else if (column == EXPECTED && expected > 0)
+        cell_from_real(cell, expected);
+    else if (column == UNIT)
+        cell_from_text(cell, value_is(test, "test.name", "tensor")           ? "TFLOP/s"
+                             : value_is(test, "test.name", "memory_pattern") ? "GB"
+                                                                             : "GB/s");
+    else
+        cell_from_text(cell, column == VERDICT ? gpuvet_verdict_name(verdict) : NULL);
+}
+
+static void fill_row(const void *rows, size_t position, size_t column, struct cell *cell)
+{
+    const struct row *row = (const struct row *)rows + position;
+    const gpuvet_finding *finding = row->finding;
+    const char *const texts[EVIDENCE + 1] = {
+        [TEST] = finding ? gpuvet_rule_id(gpuvet_finding_rule(finding)) : "all",
+        [VERDICT] = finding ? gpuvet_verdict_name(gpuvet_finding_severity(finding)) : "skipped",
+        [EVIDENCE] =
+            finding ? gpuvet_finding_evidence(finding) : text_or(row->part, "probe.problem", NULL),
+    };
+    if (column == GPU && has_value(row->part, "index"))
+        cell_from_uint(cell, uint_or(row->part, "index", 0));
+    else if (has_value(row->part, "test.id"))
+        fill_test(row->part, column, cell);
+    else
+        cell_from_text(cell, texts[column]);
+}
+
+struct rows {
+    struct row *items;
+    size_t count;
+};
+
+static void add_row(struct rows *rows, struct row row)
+{
+    if ((rows->count & (rows->count - 1)) == 0)
+        rows->items = must(reallocarray(rows->items, 2 * rows->count + 1, sizeof row));
+    rows->items[rows->count++] = row;
+}
+
+static bool is_of_a_test(const gpuvet_finding *finding)
+{
+    const char *id = gpuvet_rule_id(gpuvet_finding_rule(finding));
+    return strncmp(id, "probe.", strlen("probe.")) == 0 && strcmp(id, "probe.run") != 0;
+}
+
+void print_probe(const struct judgement *judgement, const struct options *options)
+{
+    static const struct column columns[] = {{"gpu"},      {"test"},    {"measured"},
+                                            {"expected"}, {"verdict"}, {"unit"},
+                                            {"peer"},     {"wrong"},   {"evidence"}};
+    if (options->format == FORMAT_TABLE) {
+        print_for_people(judgement, options);
+        return;
+    }
+    struct rows rows = {0};
+    for (size_t i = 0; i < gpuvet_part_count(judgement->node, GPUVET_SCOPE_GPU); i++) {
+        const gpuvet_part *gpu = gpuvet_part_child(judgement->node, GPUVET_SCOPE_GPU, i);
+        for (size_t n = 0; n < gpuvet_part_count(gpu, GPUVET_SCOPE_TEST); n++)
+            add_row(&rows, (struct row){gpuvet_part_child(gpu, GPUVET_SCOPE_TEST, n)});
+        if (value_is(gpu, "probe.state", "skipped") || value_is(gpu, "probe.state", "hidden") ||
+            value_is(gpu, "probe.state", "stopped"))
+            add_row(&rows, (struct row){gpu});
+    }
+    const gpuvet_finding *finding;
+    for (size_t i = 0; (finding = gpuvet_report_finding(judgement->report, i)); i++) {
+        for (size_t n = 0; !is_of_a_test(finding) && gpuvet_finding_part(finding, n); n++)
+            add_row(&rows, (struct row){gpuvet_finding_part(finding, n), finding});
+    }
+    render_rows(table_style(options, judgement->node), options->format, columns, COUNT_OF(columns),
+                rows.count, fill_row, rows.items);
+    free(rows.items);
+}

@@ -1,0 +1,55 @@
+#include "model/use.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "model/choices.h"
+
+#define MIB (UINT64_C(1) << 20)
+
+static bool runs_on(const gpuvet_part *process, const gpuvet_part *device)
+{
+    return device->scope == GPUVET_SCOPE_GPU ||
+           (part_is(process, F_PROCESS_GPU_INSTANCE, part_uint_or(device, F_MIG_GPU_INSTANCE, 0)) &&
+            part_is(process, F_PROCESS_COMPUTE_INSTANCE,
+                    part_uint_or(device, F_MIG_COMPUTE_INSTANCE, 0)));
+}
+
+enum field_id memory_of(const gpuvet_part *device)
+{
+    return device->scope == GPUVET_SCOPE_MIG ? F_MIG_MEMORY_TOTAL : F_MEMORY_TOTAL;
+}
+
+bool is_in_use(const gpuvet_part *device, char reason[USE_SIZE])
+{
+    const gpuvet_part *gpu = device->scope == GPUVET_SCOPE_GPU ? device : device->parent;
+    bool draws = false;
+    for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_PROCESS); i++) {
+        const gpuvet_part *process = part_child(gpu, GPUVET_SCOPE_PROCESS, i);
+        draws |= part_is(process, F_PROCESS_TYPE, PROCESS_GRAPHICS);
+        if (runs_on(process, device) && !part_is(process, F_PROCESS_TYPE, PROCESS_GRAPHICS)) {
+            snprintf(reason, USE_SIZE, "process %" PRIu64 " is using it",
+                     part_uint_or(process, F_PID, 0));
+            return true;
+        }
+    }
+    /*
+     * A container's list can lack others' processes, but no CUDA context is this small. A display
+     * holds memory too, and so does the page cache where the GPU's memory is a NUMA node.
+     */
+    enum field_id memory = memory_of(device);
+    uint64_t used = part_uint_or(device, memory + MEMORY_USED, 0);
+    uint64_t harmless = part_has(device, memory + MEMORY_RESERVED) ? 128 * MIB : 1024 * MIB;
+    bool list_suffices =
+        part_has(gpu, F_PROCESS_COUNT) && (draws || part_is(gpu, F_C2C_MODE, true));
+    if (used > harmless && !list_suffices) {
+        snprintf(reason, USE_SIZE, "%" PRIu64 " MiB of its memory are in use", used / MIB);
+        return true;
+    }
+    if (part_has(gpu, F_PROCESS_COUNT) || part_has(device, memory + MEMORY_USED) ||
+        part_reason(gpu, F_PROCESS_COUNT) == GPUVET_NOT_COLLECTED)
+        return false;
+    snprintf(reason, USE_SIZE,
+             "neither its processes nor its memory can be read, so it may be in use");
+    return true;
+}

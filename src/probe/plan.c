@@ -1,0 +1,158 @@
+/* Which GPUs may be tested, and what their wiring leads one to expect. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/error.h"
+#include "model/ranges.h"
+#include "model/use.h"
+#include "probe/probe.h"
+#include "topo/graph.h"
+
+/* Shares of a link's nominal rate. Packet headers take a fifth. */
+static const double USUAL_SHARE = 0.8, LEAST_SHARE = 0.55;
+
+/* A guest sees its GPU's own link, but the host's may be several times slower. */
+static const double LEAST_SHARE_IF_UNSURE = 0.1;
+
+/* In a job, Slurm names the job's own GPUs, and CUDA hides the rest. */
+static bool may_be_slurms(const gpuvet_part *node, char reason[USE_SIZE])
+{
+    const char *own = getenv("SLURM_JOB_ID");
+    const char *jobs = part_text(node, F_SLURM_JOBS);
+    if ((own && getenv("CUDA_VISIBLE_DEVICES")) ||
+        part_reason(node, F_SLURM_JOBS) == GPUVET_NOT_APPLICABLE ||
+        (jobs && (!*jobs || (own && strcmp(jobs, own) == 0))))
+        return false;
+    snprintf(reason, USE_SIZE,
+             jobs ? "Slurm runs job %.60s here, which may have been given it"
+                  : "whether Slurm has given it to a job cannot be told",
+             jobs);
+    return true;
+}
+
+static bool may_be_taken(const gpuvet_part *gpu, char reason[USE_SIZE])
+{
+    const gpuvet_part *node = gpu->parent;
+    const char *doubt = NULL;
+    if (is_in_use(gpu, reason))
+        return true;
+    if (part_count(gpu, GPUVET_SCOPE_PROCESS))
+        doubt = "a display or another graphics process is using it";
+    else if (part_count(gpu, GPUVET_SCOPE_TENANT))
+        doubt = "a pod holds it";
+    else if (!part_has(gpu, F_PROCESS_COUNT) || !part_has(gpu, F_MEMORY_USED))
+        doubt = "whether it is in use cannot be told";
+    else if (!part_has(node, F_KUBELET_PODS) &&
+             part_reason(node, F_KUBELET_PODS) != GPUVET_NOT_APPLICABLE)
+        doubt = "the kubelet does not say whether a pod holds it";
+    snprintf(reason, USE_SIZE, "%s", doubt ? doubt : "");
+    return doubt || may_be_slurms(node, reason);
+}
+
+static void screen(struct lane *lane, const gpuvet_part *gpu, const gpuvet_probe_settings *settings)
+{
+    char reason[USE_SIZE];
+    if (!part_has(gpu, F_REACHABLE) || !*lane->bus_id)
+        lane_skip(lane, "it does not answer");
+    else if (part_is(gpu, F_MIG_MODE, true))
+        lane_skip(lane, "it has MIG on");
+    else if (!settings->force && may_be_taken(gpu, reason))
+        lane_skip(lane, "%s", reason);
+    const char *objection = lane->state == PROBE_RUNNING && settings->claim
+                                ? settings->claim(settings->data, gpu)
+                                : NULL;
+    if (objection)
+        lane_skip(lane, "%s", objection);
+}
+
+static struct expectation expect_between(const gpuvet_vertex *from, const gpuvet_vertex *to,
+                                         double least_share)
+{
+    double nominal = gpuvet_path_bandwidth(from, to, GPUVET_VIEW_WIRES);
+    return nominal < NO_LIMIT ? (struct expectation){USUAL_SHARE * nominal, least_share * nominal}
+                              : (struct expectation){0};
+}
+
+static void plan_host_side(struct lane *lane, const gpuvet_vertex *gpu)
+{
+    const gpuvet_part *node = gpu->part->parent;
+    const gpuvet_part *numa = gpu->cpu->part;
+    bool is_sure = part_is(node, F_WIRING_VIRTUAL, false) &&
+                   !gpuvet_path_assumptions(gpu, gpu->cpu) && !part_is(gpu->part, F_C2C_MODE, true);
+    lane->host_rate = expect_between(gpu, gpu->cpu, is_sure ? LEAST_SHARE : LEAST_SHARE_IF_UNSURE);
+    lane->host_side = gpu->cpu->position;
+    const char *nodes = numa ? part_text(numa, F_NUMA_LOCAL_NODES) : NULL;
+    uint64_t first;
+    uint64_t last;
+    lane->memory_node =
+        nodes && ranges_next(&nodes, &first, &last) && first == last && !*nodes ? (int)first : -1;
+    lane->cpus = numa && part_has(numa, F_NUMA_LOCAL_CPUS)
+                     ? strdup(part_text(numa, F_NUMA_LOCAL_CPUS))
+                     : NULL;
+}
+
+static const gpuvet_vertex *vertex_of(const gpuvet_topology *topology, unsigned index)
+{
+    const struct vertex_list *gpus = &topology->kinds[GPUVET_VERTEX_GPU];
+    for (size_t i = 0; i < gpus->count; i++) {
+        if (part_is(gpus->items[i]->part, F_INDEX, index))
+            return gpus->items[i];
+    }
+    return NULL;
+}
+
+/* Peer copies over PCIe vary too much from one chipset to the next to have a least rate. */
+static void plan_routes(struct lane *lane, const gpuvet_topology *topology)
+{
+    const gpuvet_vertex *own = vertex_of(topology, lane->index);
+    lane->memory_node = -1;
+    if (!own)
+        return;
+    plan_host_side(lane, own);
+    for (size_t i = 0; i < lane->probe->lane_count; i++) {
+        const gpuvet_vertex *peer = vertex_of(topology, lane->probe->lanes[i].index);
+        bool is_nvlink = peer && peer != own && gpuvet_path_nvlinks(own, peer) > 0;
+        if (peer && peer != own)
+            lane->routes[i] = (struct peer_route){
+                expect_between(own, peer, is_nvlink ? LEAST_SHARE : 0), is_nvlink};
+    }
+}
+
+static bool is_chosen(const gpuvet_part *gpu, const gpuvet_probe_settings *settings)
+{
+    for (size_t i = 0; i < settings->gpu_count; i++) {
+        if (part_is(gpu, F_INDEX, settings->gpus[i]))
+            return true;
+    }
+    return settings->gpu_count == 0;
+}
+
+gpuvet_status plan_lanes(struct probe *probe, const gpuvet_snapshot *snapshot,
+                         const gpuvet_probe_settings *settings)
+{
+    size_t count = part_count(snapshot->node, GPUVET_SCOPE_GPU);
+    probe->lanes = calloc(count + 1, sizeof *probe->lanes);
+    if (!probe->lanes)
+        return fail_no_memory();
+    for (size_t i = 0; i < count; i++) {
+        const gpuvet_part *gpu = part_child(snapshot->node, GPUVET_SCOPE_GPU, i);
+        if (!is_chosen(gpu, settings))
+            continue;
+        struct lane *lane = &probe->lanes[probe->lane_count++];
+        *lane = (struct lane){probe, (unsigned)part_uint_or(gpu, F_INDEX, 0),
+                              .state = PROBE_RUNNING, .routes = calloc(count, sizeof *lane->routes),
+                              .results = calloc(count + TEST_NAME_COUNT, sizeof *lane->results)};
+        if (!lane->routes || !lane->results)
+            return fail_no_memory();
+        snprintf(lane->bus_id, sizeof lane->bus_id, "%s",
+                 part_has(gpu, F_BUS_ID) ? part_text(gpu, F_BUS_ID) : "");
+        screen(lane, gpu, settings);
+    }
+    gpuvet_topology *topology;
+    gpuvet_status status = gpuvet_topology_new(snapshot, &topology);
+    for (size_t i = 0; i < probe->lane_count && status == GPUVET_OK; i++)
+        plan_routes(&probe->lanes[i], topology);
+    gpuvet_topology_free(topology);
+    return status;
+}
