@@ -951,6 +951,9 @@ gpuvet_status gpuvet_fleet_nccl_nvlink(const gpuvet_fleet *fleet, const char *ho
 /** Writes members as "n[01-18],login". Release @p hosts with gpuvet_text_free(). */
 gpuvet_status gpuvet_fold_hosts(const gpuvet_member *const *members, size_t count, char **hosts);
 
+/** The names of a host list, with commas between them. Free them with gpuvet_text_free(). */
+gpuvet_status gpuvet_expand_hosts(const char *list, char **names);
+
 /** Whether a name is safe in a host list, a scheduler's file and a shell. */
 bool gpuvet_is_host_name(const char *name);
 

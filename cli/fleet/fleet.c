@@ -95,8 +95,12 @@ static int show(const struct view *view, const struct options *options)
         print_fleet(view, options);
     gpuvet_verdict worst = GPUVET_PASS;
     const gpuvet_member *member;
-    for (size_t i = 0; (member = gpuvet_fleet_member(view->fleet, i)); i++)
+    for (size_t i = 0; (member = gpuvet_fleet_member(view->fleet, i)); i++) {
+        bool is_too_old =
+            (options->given & OPTION(MAX_AGE)) && view->now - member->time > view->max_age;
         worst = member->verdict > worst ? member->verdict : worst;
+        worst = is_too_old && worst < GPUVET_UNKNOWN ? GPUVET_UNKNOWN : worst;
+    }
     return exit_status_of_verdict(worst);
 }
 

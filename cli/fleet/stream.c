@@ -15,6 +15,7 @@ struct host {
     size_t size, room;
     bool is_inside; /* A document has begun. */
     bool has_answered;
+    bool is_vouched_for; /* A tool has named it, or this list of hosts. */
     struct host *next;
 };
 
@@ -27,6 +28,9 @@ struct splitter {
     struct host *last;
     size_t pending;
     size_t unnamed;
+    struct host *heading;
+    unsigned heading_lines; /* How many of a heading have been seen. */
+    bool has_answer, has_named_answer, srun_names_hosts;
 };
 
 static bool starts_with(const char *text, const char *start)
@@ -96,6 +100,8 @@ static void hand_over(struct splitter *splitter, struct host *host)
     loader_add(splitter->loader, (struct document){name_for(splitter, host), is_task(host->name),
                                                    NULL, host->text, host->size, splitter->time});
     splitter->pending -= host->size;
+    splitter->has_answer = true;
+    splitter->has_named_answer |= !is_task(host->name);
     *host = (struct host){host->name, .has_answered = true, .next = host->next};
 }
 
@@ -126,6 +132,12 @@ static void take_text(struct splitter *splitter, struct host *host, const char *
         hand_over(splitter, host);
         opens = true;
     }
+    if (host->is_inside && starts_with(text + indent, "\"format\": \"gpuvet") &&
+        strstr(host->text, "\"format\"")) {
+        hand_over(splitter, host); /* It was cut off in a line, which took the next one's brace. */
+        append(splitter, host, "{\n", 2);
+        host->is_inside = true;
+    }
     host->is_inside |= opens;
     if (host->size <= GPUVET_MAX_INPUT_SIZE)
         append(splitter, host, text + indent, length - indent);
@@ -146,48 +158,103 @@ static bool is_a_tool(const char *name)
     return starts_with(name, "pdsh@");
 }
 
-/* A tool's own line may be about a host: "clush: n7: exited with exit code 255". */
+/* As "clush: n[7-8] (2): command timeout" or "srun: error: n7: task 2: Killed". */
+static void take_complaint(struct splitter *splitter, const char *tool, char *text)
+{
+    bool is_srun = strcmp(tool, "srun") == 0;
+    char *hosts = text + (starts_with(text, "error: ") ? strlen("error: ") : 0);
+    char *colon = strstr(hosts, ": ");
+    size_t length = strcspn(hosts, ": ");
+    if (!colon || !(is_srun || strcmp(tool, "clush") == 0 || starts_with(tool, "pdsh@")) ||
+        (is_srun
+             ? !starts_with(colon, ": task")
+             : !strstr(colon, "exited") && !strstr(colon, "timeout") && !strstr(colon, "killed")))
+        return;
+    hosts[length] = '\0';
+    struct host *host = host_named(splitter, hosts);
+    host->is_vouched_for = true;
+    splitter->srun_names_hosts |= is_srun;
+    if (!host->is_inside)
+        append(splitter, host, colon + 2, strlen(colon + 2));
+}
+
+/* `clush -b` and dshbak name the hosts once, between two rules. True for those three lines. */
+static bool take_heading(struct splitter *splitter, char *line)
+{
+    bool is_rule = strspn(line, "-") >= 8 && !line[strspn(line, "-\r\n")];
+    if (splitter->heading_lines == 1 && !is_rule) {
+        line[strcspn(line, " \r\n")] = '\0';
+        splitter->heading = host_named(splitter, line);
+        splitter->heading->is_vouched_for = true;
+        splitter->heading_lines = 2;
+        return true;
+    }
+    splitter->heading_lines = is_rule && splitter->heading_lines == 0;
+    return is_rule;
+}
+
 static void take_line(struct splitter *splitter, char *line, size_t length)
 {
+    if (take_heading(splitter, line))
+        return;
     char *end = line + length;
     char *name = line + strspn(line, " ");
     size_t prefix = prefix_length(name);
-    if (!prefix) {
-        take_text(splitter, host_named(splitter, (char[]){""}), line, length);
+    if (!prefix || (splitter->heading && !starts_with(name, "clush: "))) {
+        take_text(splitter,
+                  splitter->heading ? splitter->heading : host_named(splitter, (char[]){""}), line,
+                  length);
         return;
     }
     name[prefix] = '\0';
     char *text = name + prefix + 1 + (name[prefix + 1] == ' ');
-    if (!is_a_tool(name)) {
+    if (is_a_tool(name))
+        take_complaint(splitter, name, text);
+    else
         take_text(splitter, host_named(splitter, name), text, (size_t)(end - text));
-        return;
-    }
-    bool names_hosts = strcmp(name, "clush") == 0 || strcmp(name, "srun") == 0 || *name == 'p';
-    name = text + (starts_with(text, "error: ") ? strlen("error: ") : 0);
-    prefix = names_hosts ? prefix_length(name) : 0;
-    if (!prefix || !strcasestr(name, "exited") == !strcasestr(name, "timeout"))
-        return;
-    name[prefix] = '\0';
-    struct host *host = host_named(splitter, name);
-    if (!host->is_inside)
-        append(splitter, host, name + prefix + 2, (size_t)(end - name - (ptrdiff_t)prefix - 2));
 }
 
-/* What a host said in place of a document is why it has none. Any snapshot of it counts instead. */
-static void finish_host(struct splitter *splitter, struct host *host)
+/* Whether the word in front of some text names a host, as far as the rest of the stream tells. */
+static bool is_a_host(const struct splitter *splitter, const struct host *host)
 {
-    bool is_stray = !*host->name && (splitter->hosts != host || host->next);
-    if (host->is_inside ||
-        (host->text && !host->has_answered && strstr(host->text, "Unable to determine"))) {
-        hand_over(splitter, host);
-    } else if (host->text && !host->has_answered && !is_stray) {
-        char problem[256];
-        char *name = name_for(splitter, host);
-        const char *said = host->text + strspn(host->text, " \r\n");
-        snprintf(problem, sizeof problem, "it sent no snapshot, but said: %.*s",
-                 (int)strcspn(said, "\r\n"), said);
-        loader_add_unknown(splitter->loader, name, 0, problem);
-        free(name);
+    if (!*host->name)
+        return splitter->hosts == host && !host->next;
+    if (is_task(host->name))
+        return !splitter->srun_names_hosts;
+    return host->is_vouched_for || splitter->has_named_answer || !splitter->has_answer;
+}
+
+/* What a host said in place of a document is why it has none. */
+static void report_silence(struct splitter *splitter, const struct host *host)
+{
+    /* srun complains of a task that failed even if it sent a snapshot, which must be the newer. */
+    const double head_start = 60;
+    char problem[256];
+    const char *said = host->text + strspn(host->text, " \r\n");
+    snprintf(problem, sizeof problem, "it sent no snapshot, but said: %.*s",
+             (int)strcspn(said, "\r\n"), said);
+    char *names = NULL;
+    char *own = name_for(splitter, host);
+    char *rest = gpuvet_expand_hosts(own, &names) == GPUVET_OK ? names : own;
+    for (char *name; (name = strsep(&rest, ","));) {
+        struct host *const *found = tfind(&(struct host){name}, &splitter->tree, by_name);
+        if (!found || *found == host || !((*found)->has_answered || (*found)->text))
+            loader_add_unknown(splitter->loader, name, splitter->time - head_start, problem);
+    }
+    gpuvet_text_free(names);
+    free(own);
+}
+
+static void finish_hosts(struct splitter *splitter)
+{
+    for (struct host *host = splitter->hosts; host; host = host->next) {
+        if (host->is_inside ||
+            (host->text && !host->has_answered && strstr(host->text, "Unable to determine")))
+            hand_over(splitter, host);
+    }
+    for (const struct host *host = splitter->hosts; host; host = host->next) {
+        if (host->text && !host->has_answered && is_a_host(splitter, host))
+            report_silence(splitter, host);
     }
 }
 
@@ -224,8 +291,7 @@ void read_documents(struct loader *loader, FILE *stream, const char *name, doubl
         size_t skipped = starts_with(line, mark) ? strlen(mark) : 0;
         take_line(&splitter, line + skipped, length - skipped);
     }
-    for (struct host *host = splitter.hosts; host; host = host->next)
-        finish_host(&splitter, host);
+    finish_hosts(&splitter);
     tdestroy(splitter.tree, free_host);
     free(line);
 }

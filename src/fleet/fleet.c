@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/clock.h"
 #include "model/error.h"
 #include "model/snapshot.h"
 
@@ -53,12 +54,27 @@ static gpuvet_status keep(gpuvet_fleet *fleet, struct pool *pool, const struct r
     return kept ? GPUVET_OK : fail_no_memory();
 }
 
+/*
+ * Its own time, unless that is in the future. nvidia-smi writes the node's local time, so a file
+ * that arrived a whole number of half hours from it was fresh.
+ */
+static double time_of(const gpuvet_part *node, double arrival)
+{
+    enum { SLACK = 120, HALF_HOUR = 1800, WIDEST_ZONES = 26 * 3600 };
+    double own = real_or(node, F_TIMESTAMP, arrival);
+    double apart = arrival - own + WIDEST_ZONES + SLACK;
+    bool is_in_another_zone = !part_has(node, F_HOST_NAME) && apart >= 0 &&
+                              apart < 2 * (WIDEST_ZONES + SLACK) &&
+                              (long)apart % HALF_HOUR < 2 * SLACK;
+    return is_in_another_zone || own > unix_now() + SLACK ? arrival : own;
+}
+
 gpuvet_status gpuvet_fleet_add(gpuvet_fleet *fleet, const char *name, double time,
                                const gpuvet_snapshot *snapshot)
 {
     struct pool pool = {0};
     struct record record = {
-        {pool_format(&pool, "%s", name), .time = real_or(snapshot->node, F_TIMESTAMP, time)}};
+        {pool_format(&pool, "%s", name), .time = time_of(snapshot->node, time)}};
     bool is_like = same_text(model_of(snapshot->node), fleet->good.member.model);
     gpuvet_status status =
         summarize(&pool, snapshot, is_like ? &fleet->like_policy : &fleet->policy, &record);
@@ -147,14 +163,42 @@ static gpuvet_status add_expected(gpuvet_fleet *fleet, const char *list)
     return status;
 }
 
+static bool have_other_gpus(const struct record *a, const struct record *b)
+{
+    bool share_one = false;
+    for (size_t i = 0; i < 4; i++)
+        share_one |= same_text(a->uuids[i / 2], b->uuids[i % 2]);
+    return a->uuids[0] && b->uuids[0] && !share_one;
+}
+
+/*
+ * Files such as n1/smi.xml and n2/smi.xml are two machines. One host can get a new board of GPUs,
+ * but not within the hour.
+ */
+static void tell_namesakes_apart(gpuvet_fleet *fleet)
+{
+    const struct record *newest = NULL;
+    for (struct record **sorted = sort_members(fleet, by_name_and_age); sorted && *sorted;
+         sorted++) {
+        struct record *record = *sorted;
+        if (!newest || by_name(&newest, &record) != 0 || !newest->uuids[0])
+            newest = record;
+        else if (have_other_gpus(newest, record) &&
+                 (!same_text(newest->host, record->host) ||
+                  newest->member.time - record->member.time < 3600))
+            record->member.name =
+                pool_format(&fleet->pool, "%s(%s)", record->member.name, record->uuids[0]);
+    }
+}
+
 static void note_dropped(gpuvet_fleet *fleet, const struct record *kept,
                          const struct record *dropped)
 {
     const char *note = NULL;
-    if (dropped->member.problem && dropped->member.time > 0)
-        note = pool_format(&fleet->pool, "an older file of %s was passed over: %s",
+    if (dropped->member.problem && dropped->member.time > 0 && !kept->member.problem)
+        note = pool_format(&fleet->pool, "%s has a newer snapshot, but earlier %s",
                            kept->member.name, dropped->member.problem);
-    else if (kept->identity && dropped->identity && strcmp(kept->identity, dropped->identity) != 0)
+    else if (have_other_gpus(kept, dropped))
         note = pool_format(&fleet->pool,
                            "two snapshots named %s have different GPUs; only the newer counts",
                            kept->member.name);
@@ -217,6 +261,7 @@ gpuvet_status gpuvet_fleet_finish(gpuvet_fleet *fleet, const char *expected)
     gpuvet_status status = expected ? add_expected(fleet, expected) : GPUVET_OK;
     if (status != GPUVET_OK)
         return status;
+    tell_namesakes_apart(fleet);
     keep_the_newest(fleet);
     group_findings(fleet);
     find_domains(fleet);

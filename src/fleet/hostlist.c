@@ -98,6 +98,22 @@ gpuvet_status expand_hosts(struct pool *pool, const char *list, struct array *na
     return names->count ? GPUVET_OK : fail(GPUVET_ERROR_ARGUMENT, "the host list is empty");
 }
 
+gpuvet_status gpuvet_expand_hosts(const char *list, char **names)
+{
+    struct pool pool = {0};
+    struct array expanded = {0};
+    size_t size;
+    *names = NULL;
+    gpuvet_status status = expand_hosts(&pool, list, &expanded);
+    FILE *out = status == GPUVET_OK ? open_memstream(names, &size) : NULL;
+    for (size_t i = 0; out && i < expanded.count; i++)
+        fprintf(out, "%s%s", i ? "," : "", ((const char **)expanded.items)[i]);
+    if (out)
+        fclose(out);
+    pool_free(&pool);
+    return status == GPUVET_OK && !*names ? fail_no_memory() : status;
+}
+
 /* A name around its last number, which in "n7.dc1.example" is the 7. */
 struct split {
     const char *name;

@@ -173,6 +173,21 @@ static void compare_probes(const struct peers *peers, enum test_name name)
     }
 }
 
+/* A node that has lost half of its GPUs is a kind by itself. */
+static void compare_lone_node(const struct peers *peers, struct record *const *all)
+{
+    const struct record *lone = peers->records[0];
+    for (; all[0] && all[1] && all[0]->kind && lone->traits[TRAIT_GPUS]; all++) {
+        if (same_text(all[0]->member.model, lone->member.model) &&
+            same_text(all[0]->kind, all[1]->kind) && all[0]->member.gpus > lone->member.gpus &&
+            all[0]->traits[TRAIT_GPUS]) {
+            add(peers, (gpuvet_outlier){&lone->member, trait_name(TRAIT_GPUS),
+                                        lone->traits[TRAIT_GPUS], all[0]->traits[TRAIT_GPUS], -1});
+            return;
+        }
+    }
+}
+
 static int by_kind(const void *left, const void *right)
 {
     int order = compare_texts((*(struct record *const *)left)->kind,
@@ -208,6 +223,8 @@ void find_outliers(gpuvet_fleet *fleet)
         for (peers.count = 1; peers.records[peers.count] &&
                               same_text(peers.records[peers.count]->kind, peers.records[0]->kind);)
             peers.count++;
+        if (peers.count == 1 && !fleet->good.member.model)
+            compare_lone_node(&peers, sorted);
         compare_traits(&peers);
         find_stragglers(&peers);
         for (enum test_name name = 0; name < TEST_NAME_COUNT; name++)

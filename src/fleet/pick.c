@@ -127,9 +127,9 @@ static void sort_out(struct survey *survey, const gpuvet_fleet *fleet, const cha
         return;
     bool is_inside = member->domain && !is_zero_uuid(member->domain->cluster_uuid);
     array_add(&survey->pool,
-              is_inside      ? &survey->inside
-              : member->gpus ? &survey->outside
-                             : &survey->unknown,
+              is_inside                                           ? &survey->inside
+              : member->gpus && member->verdict != GPUVET_UNKNOWN ? &survey->outside
+                                                                  : &survey->unknown,
               &member, sizeof(gpuvet_member *));
     if (is_inside && member->lacks_imex)
         array_add(&survey->pool, &survey->without_imex, &member, sizeof(gpuvet_member *));
@@ -169,7 +169,7 @@ static gpuvet_verdict conclude(const struct survey *survey, FILE *out)
         return GPUVET_FAIL;
     }
     if (survey->unknown.count || !survey->inside.count) {
-        write_hosts(out, "nothing is known of the GPUs of ", survey->unknown.items,
+        write_hosts(out, "the domain is not known of ", survey->unknown.items,
                     survey->unknown.count, "");
         return GPUVET_UNKNOWN;
     }
@@ -178,7 +178,9 @@ static gpuvet_verdict conclude(const struct survey *survey, FILE *out)
     write_hosts(out, ". IMEX does not run on ", survey->without_imex.items,
                 largest > 1 ? survey->without_imex.count : 0,
                 ", and without it NCCL fails as it starts");
-    return largest < 2 ? GPUVET_FAIL : cliques == 1 ? GPUVET_PASS : GPUVET_WARN;
+    return largest < 2 || survey->without_imex.count ? GPUVET_FAIL
+           : cliques == 1                            ? GPUVET_PASS
+                                                     : GPUVET_WARN;
 }
 
 gpuvet_status gpuvet_fleet_nccl_nvlink(const gpuvet_fleet *fleet, const char *hosts,

@@ -5,6 +5,7 @@
 
 #include "fleet/fleet.h"
 #include "health/report.h"
+#include "model/text.h"
 #include "topo/graph.h"
 
 enum { BUSY_PERCENT = 80, MAX_VALUES = 8, VALUE_SIZE = 64 };
@@ -161,7 +162,8 @@ static void describe_load(struct pool *pool, const gpuvet_part *node, struct rec
     static const enum field_id slowdowns[] = {F_EVENT_POWER_BRAKE, F_EVENT_HW_THERMAL,
                                               F_EVENT_HW_SLOWDOWN, F_EVENT_SW_THERMAL};
     FOR_EACH_PART(gpu, node, GPU) {
-        if (part_uint_or(gpu, F_UTIL_GPU, 0) < BUSY_PERCENT)
+        /* Just after a probe the utilisation is still high, but the clocks are not. */
+        if (part_uint_or(gpu, F_UTIL_GPU, 0) < BUSY_PERCENT || part_count(gpu, GPUVET_SCOPE_TEST))
             continue;
         record->busy = record->busy ? record->busy
                                     : pool_take(pool, record->member.gpus, sizeof *record->busy);
@@ -224,6 +226,18 @@ static const char *first_text(const gpuvet_part *node, enum field_id id)
     return NULL;
 }
 
+static void describe_identity(struct pool *pool, const gpuvet_part *node, struct record *record)
+{
+    const char *host = part_text(node, F_HOST_NAME);
+    const char *last = NULL;
+    FOR_EACH_PART(gpu, node, GPU)
+        last = part_has(gpu, F_UUID) ? part_text(gpu, F_UUID) : last;
+    record->host =
+        host && !text_starts_with(host, "localhost") ? pool_format(pool, "%s", host) : NULL;
+    record->uuids[0] = last ? pool_format(pool, "%s", first_text(node, F_UUID)) : NULL;
+    record->uuids[1] = last ? pool_format(pool, "%s", last) : NULL;
+}
+
 const char *model_of(const gpuvet_part *node)
 {
     return first_text(node, F_NAME);
@@ -248,8 +262,7 @@ gpuvet_status summarize(struct pool *pool, const gpuvet_snapshot *snapshot,
         record->member.model = pool_format(pool, "%s", model_of(node));
         record->kind = pool_format(pool, "%s x%" PRIu64, model_of(node), size);
     }
-    if (first_text(node, F_UUID))
-        record->identity = pool_format(pool, "%s", first_text(node, F_UUID));
+    describe_identity(pool, node, record);
     describe_health(pool, node, report, record);
     describe_traits(pool, snapshot, record);
     describe_fabric(pool, node, record);

@@ -142,7 +142,8 @@ gpuvet_action gpuvet_finding_action(const gpuvet_finding *finding)
 bool gpuvet_finding_is_hardware(const gpuvet_finding *finding)
 {
     bool of_fabric = text_starts_with(rule_table[finding->rule].id, "fabric.");
-    return !of_fabric &&
+    rule_set settings = BY(POWER_LIMIT) | BY(PCIE_ACS) | BY(PCIE_IOMMU) | BY(NETWORK_GPUDIRECT);
+    return !of_fabric && !(settings >> finding->rule & 1) &&
            !(finding->rule <= RULE_DRIVER_VERSION && finding->action != GPUVET_ACTION_REBOOT);
 }
 

@@ -36,7 +36,7 @@ class Fleet:
 
     def add_rack(self, rack, trays):
         for tray in trays:
-            self.add(f"r{rack}t{tray:02}", "gb200_tray")
+            self.add(f"r{rack}t{tray:02}", "gb200_tray")["imex.running"] = True
             place = {"platform.tray_index": tray, "platform.chassis_serial_number": f"18{rack}"}
             self.set(f"r{rack}t{tray:02}", place | {"fabric.clusterUuid": RACKS[rack]})
 

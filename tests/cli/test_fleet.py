@@ -1,5 +1,7 @@
+import copy
 import itertools
 import json
+import os
 import random
 import subprocess
 import time
@@ -222,8 +224,7 @@ def test_stale_nodes_are_shown_and_not_picked(gpuvet, fleet):
 
 @pytest.mark.parametrize(("age", "verdict"), [(60, "pass"), (-60, "fail")])
 def test_the_newer_of_two_snapshots_counts(gpuvet, fleet, age, verdict):
-    fleet.add_hgx(1)
-    other = fleet.add("other")
+    other = fleet.nodes["other"] = copy.deepcopy(fleet.add_hgx(1)[0])
     other |= {"host.name": "n01", "timestamp": time.time() - age}
     other["gpus"][0]["remapped_rows.failure"] = True
     assert verdicts(gpuvet("fleet --json", fleet.save(), status=int(verdict == "fail"))) == {
@@ -390,3 +391,84 @@ def test_a_hostile_name_reaches_no_scheduler_and_no_terminal(gpuvet, fleet):
     lines = gpuvet("fleet --format topology.conf", fleet.folder, status=3).lines
     assert [line.split()[-1] for line in lines if line[0] != "#"] == ["Nodes=r1t00", "BlockSizes=1"]
     gpuvet("fleet --pick 2", fleet.folder, status=1)
+
+
+def labelled(fleet, label, name):
+    return "".join(f"{label}{line}" for line in fleet.text(name, 2).splitlines(True))
+
+
+@pytest.mark.parametrize(
+    ("label", "rest", "cause"),
+    [
+        ("n01: ", "clush: n[02-03]: command timeout\n", "timeout"),
+        ("n01: ", "clush: n[01-03] (3): exited with exit code 255\n", "255"),
+        ("0: ", "cpu-bind: set\n1: bad\nsrun: error: n[01-03]: tasks 0-2: Killed\n", "Killed"),
+        ("", "--------\nn[02-03] (2)\n--------\nbash: gpuvet: not found\n", "not found"),
+    ],
+)
+def test_nodes_that_fail_together_are_each_named(gpuvet, fleet, label, rest, cause):
+    fleet.add_hgx(1)
+    result = gpuvet("fleet --json", stdin=(labelled(fleet, label, "n01") + rest).encode(), status=3)
+    assert verdicts(result) == {"n01": "pass", "n02": "unknown", "n03": "unknown"}
+    assert cause in result.json["nodes"][2]["problem"]
+
+
+def test_a_heading_names_its_node(gpuvet, fleet):
+    del fleet.add("n01")["host.name"]
+    stream = "---------------\nn07\n---------------\n" + fleet.text("n01", 2)
+    assert verdicts(gpuvet("fleet --json", stdin=stream.encode())) == {"n07": "pass"}
+
+
+def test_a_document_that_is_cut_off_does_not_take_the_next(gpuvet, fleet):
+    fleet.add_hgx(2)
+    stream = fleet.text("n01", 2)[:5000] + fleet.text("n02", 2)
+    assert verdicts(gpuvet("fleet --json", stdin=stream.encode(), status=3))["n02"] == "pass"
+
+
+def test_a_node_that_is_down_now_does_not_pass_on_an_older_snapshot(gpuvet, fleet):
+    fleet.add_hgx(1)[0]["timestamp"] -= 600
+    result = gpuvet("fleet --json -", fleet.save(), stdin=b"n01: ssh: No route to host\n", status=3)
+    assert "No route" in result.json["nodes"][0]["problem"]
+    gpuvet("fleet --max-age 300", fleet.folder, status=3)
+
+
+def test_two_machines_of_one_name_both_count(gpuvet, fleet):
+    for node in fleet.add_hgx(3):
+        node["host.name"] = "localhost"
+    fleet.nodes["n01"]["gpus"][0]["remapped_rows.failure"] = True
+    assert sorted(verdicts(gpuvet("fleet --json", fleet.save(), status=1)).values()) == [
+        "fail",
+        "pass",
+        "pass",
+    ]
+
+
+def test_a_date_in_the_future_does_not_hide_a_newer_fault(gpuvet, fleet):
+    fleet.nodes["ahead"] = copy.deepcopy(fleet.add_hgx(1)[0]) | {"timestamp": time.time() + 10**6}
+    fleet.nodes["n01"]["gpus"][0]["remapped_rows.failure"] = True
+    os.utime(fleet.save() / "1.json", (time.time() - 100,) * 2)
+    assert verdicts(gpuvet("fleet --json", fleet.folder, status=1)) == {"n01": "fail"}
+
+
+@pytest.mark.parametrize(("age", "stale"), [(8 * 3600, False), (8 * 3600 + 700, True)])
+def test_a_local_time_of_another_zone_is_not_old(gpuvet, fleet, age, stale):
+    node = fleet.add("n01")
+    node["timestamp"] -= age
+    del node["host.name"]
+    assert gpuvet("fleet --json", fleet.save()).json["nodes"][0]["stale"] == stale
+
+
+def test_a_node_with_half_of_its_gpus_is_odd(command, fleet):
+    node = fleet.add_hgx(3)[1]
+    node |= {"count": 4, "gpus": node["gpus"][:4], "cards": node["cards"][:4], "card.count": 4}
+    line, environment = command("fleet", fleet.save())
+    assert b"count is 4, not 8" in subprocess.run(line, env=environment, capture_output=True).stdout
+
+
+def test_nccl_needs_imex(gpuvet, fleet):
+    fleet.add_rack(1, range(2))
+    fleet.nodes["r1t01"]["imex.running"] = False
+    assert (
+        "IMEX does not run on r1t01"
+        in gpuvet("fleet --nccl r1t[00-01]", fleet.save(), status=1).out
+    )

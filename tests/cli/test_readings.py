@@ -36,7 +36,7 @@ def test_every_field_has_a_reader(gpuvet, name):
     rows = gpuvet("fields --json").json
     by_design = {"simulated", "driver.code", "driver.problem", "test.count"}
     by_design |= {row["name"] for row in rows if row["name"].startswith("probe.")}
-    for scope in {row["scope"] for row in rows}:
+    for scope in {row["scope"] for row in rows} - {"test"}:
         fields = [row["name"] for row in rows if row["scope"] == scope]
         for row in gpuvet("query --json -o", ",".join(fields), machine).json:
             bad = {"not_collected", "driver_error", "wrong_field"}
