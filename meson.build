@@ -17,7 +17,7 @@ expat = dependency('expat')
 linked_libraries = [dependency('json-c', static: portable), dependency('expat', static: portable)]
 threads = dependency('threads')
 program_libraries = [threads]
-foreach name : ['libevent_extra', 'libevent_core', 'zlib']
+foreach name : ['libevent_extra', 'libevent_core', 'zlib', 'ncursesw']
   program_libraries += dependency(name, static: portable)
 endforeach
 dl = compiler.find_library('dl', required: false)

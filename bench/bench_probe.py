@@ -42,9 +42,8 @@ def measure_default(build: Path) -> None:
     runs = [probe(build, CUDA_CACHE_DISABLE="1") for _ in range(20)]
     seconds = [run[1] for run in runs]
     passed = sum(run[0] == 0 and all(row["verdict"] == "pass" for row in run[2]) for run in runs)
-    print(
-        f"{passed} of 20 pass; median {statistics.median(seconds):.2f} s, most {max(seconds):.2f} s (limit 2)"
-    )
+    print(f"{passed} of 20 pass")
+    print(f"Median {statistics.median(seconds):.2f} s, most {max(seconds):.2f} s (limit 2)")
     theirs = json.loads(subprocess.check_output([sys.executable, "-c", PYTORCH]))
     for test in *theirs, "tensor":
         rates = [row["measured"] for run in runs for row in run[2] if row["test"] == test]

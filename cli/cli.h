@@ -44,6 +44,8 @@ enum option_id {
     OPTION_NCCL_NICS,
     OPTION_PER_RANK,
     OPTION_VERBOSE,
+    OPTION_REFRESH,
+    OPTION_FRAME,
     OPTION_DURATION,
     OPTION_FORCE,
     OPTION_SAVE,
@@ -93,6 +95,7 @@ enum option_id {
 };
 
 typedef uint64_t option_set;
+_Static_assert(OPTION_ID_COUNT <= 64, "an option_set has a bit for each option");
 #define OPTION(name) ((option_set)1 << OPTION_##name)
 #define FORMAT_OPTIONS (OPTION(FORMAT) | OPTION(JSON) | OPTION(NO_HEADER))
 #define CHECK_OPTIONS (2 * OPTION(EXPLAIN) - OPTION(STRICT)) /* All between the two. */
@@ -126,7 +129,7 @@ struct command {
 extern const struct command overview_command, list_command, query_command, fields_command,
     ps_command, nvlink_command, fabric_command, smi_command, snapshot_command, topo_command,
     check_command, serve_command, place_command, run_command, diff_command, fleet_command,
-    labels_command, probe_command;
+    labels_command, probe_command, top_command;
 
 /* options.c */
 
@@ -173,6 +176,7 @@ const gpuvet_field *field_named(const char *name);
 /* Values by name, for fields that the program knows to exist. */
 bool has_value(const gpuvet_part *part, const char *name);
 uint64_t uint_or(const gpuvet_part *part, const char *name, uint64_t fallback);
+double number_or(const gpuvet_part *part, const char *name, double fallback);
 const char *text_or(const gpuvet_part *part, const char *name, const char *fallback);
 
 /* Whether a BOOL or CHOICE field is present and has the value of this name. */

@@ -104,3 +104,9 @@ int exit_status_of_verdict(gpuvet_verdict verdict)
            : verdict == GPUVET_UNKNOWN ? EXIT_UNKNOWN
                                        : EXIT_DONE;
 }
+
+double number_or(const gpuvet_part *part, const char *name, double fallback)
+{
+    double number;
+    return gpuvet_get_real(part, field_named(name), &number) == GPUVET_PRESENT ? number : fallback;
+}

@@ -39,6 +39,8 @@ static const struct option_row {
                          .excludes = OPTION(GPUS) | OPTION(MIN_MEMORY) | OPTION(REQUIRE) |
                                      OPTION(INDEXES) | OPTION(GPU)},
     [OPTION_VERBOSE] = {"verbose", 'v', FLAG, NULL, "say what the command gets"},
+    [OPTION_REFRESH] = {"refresh", 0, SECONDS, "SECONDS", "between readings (default 1)", 1},
+    [OPTION_FRAME] = {"frame", 0, WORD, "COLSxROWS", "print one frame of this size, and end"},
     [OPTION_DURATION] = {"duration", 0, SECONDS, "SECONDS",
                          "burn in this long, over all free memory", .excludes = OPTION(FROM)},
     [OPTION_FORCE] = {"force", 0, FLAG, NULL, "test GPUs that are in use too"},

@@ -17,19 +17,10 @@ enum { BAR_WIDTH = 10, MAX_PROCESS_ROWS = 16, DEFAULT_WIDTH = 80, NOTE_INDENT = 
 
 static const double GIBIBYTE = 1024.0 * 1024 * 1024;
 
-static void append_bar(struct cell *cell, double share)
-{
-    bool fine = terminal_has_utf8();
-    /* Anything above nothing shows, and only everything fills the bar. */
-    int filled = share <= 0 ? 0 : share >= 1 ? BAR_WIDTH : 1 + (int)(share * (BAR_WIDTH - 1));
-    for (int i = 0; i < BAR_WIDTH; i++)
-        cell_append(cell, "%s", i < filled ? (fine ? "■" : "#") : (fine ? "·" : "."));
-}
-
 static void fill_load(const gpuvet_part *gpu, struct cell *cell)
 {
     if (cell->reason == GPUVET_PRESENT) {
-        append_bar(cell, (double)cell->uint / 100);
+        append_bar(cell, (double)cell->uint / 100, BAR_WIDTH);
         cell_append(cell, " %3" PRIu64 "%%", cell->uint);
         cell->tone = cell->uint ? TONE_GOOD : TONE_FAINT;
     } else if (cell->reason == GPUVET_UNSUPPORTED && uint_or(gpu, "mig.count", 0)) {
@@ -42,7 +33,7 @@ static void fill_memory_of(const gpuvet_part *part, const char *total_field, str
 {
     double total = (double)uint_or(part, total_field, 0);
     if (cell->reason == GPUVET_PRESENT && total > 0) {
-        append_bar(cell, (double)cell->uint / total);
+        append_bar(cell, (double)cell->uint / total, BAR_WIDTH);
         cell_append(cell, " %5.1f / %.0f GiB", (double)cell->uint / GIBIBYTE, total / GIBIBYTE);
         cell->tone = cell->uint ? TONE_PLAIN : TONE_FAINT;
     }

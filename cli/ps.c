@@ -6,7 +6,7 @@
 #include "source.h"
 #include "views.h"
 
-static void fill_user(const gpuvet_part *process, struct cell *cell)
+void fill_process_user(const gpuvet_part *process, struct cell *cell)
 {
     if (cell->reason != GPUVET_PRESENT && has_value(process, "process.uid"))
         cell_append(cell, "%" PRIu64, uint_or(process, "process.uid", 0));
@@ -15,7 +15,7 @@ static void fill_user(const gpuvet_part *process, struct cell *cell)
 }
 
 /* A saved snapshot has only the short name. */
-static void fill_command(const gpuvet_part *process, struct cell *cell)
+void fill_process_command(const gpuvet_part *process, struct cell *cell)
 {
     if (cell->reason != GPUVET_PRESENT)
         cell->label = text_or(process, "process.name", NULL);
@@ -26,14 +26,14 @@ static void fill_command(const gpuvet_part *process, struct cell *cell)
 }
 
 /* A process that cannot be seen says so once, in place of its command. */
-static void fill_job(const gpuvet_part *process, struct cell *cell)
+void fill_process_job(const gpuvet_part *process, struct cell *cell)
 {
     if (!has_value(process, "process.uid"))
         cell->reason = GPUVET_NOT_APPLICABLE;
 }
 
 /* As "namespace/pod/container". Without access to the names, the start of the pod's id. */
-static void fill_pod(const gpuvet_part *process, struct cell *cell)
+void fill_process_pod(const gpuvet_part *process, struct cell *cell)
 {
     const char *container = text_or(process, "process.container", "");
     if (cell->reason == GPUVET_PRESENT)
@@ -119,14 +119,16 @@ void render_processes(struct table style, enum format format, struct part_rows p
         {{"compute_instance", "CI", COLUMN_OPTIONAL}, "process.compute_instance"},
         {{"pid", "PID"}, "process.pid"},
         {{"uid"}, "process.uid"},
-        {{"user", "User", COLUMN_OPTIONAL}, "process.user", fill_user},
-        {{NULL, "Job", COLUMN_OPTIONAL}, "process.job", fill_job},
-        {{NULL, "Pod", COLUMN_OPTIONAL}, "process.pod", fill_pod},
+        {{"user", "User", COLUMN_OPTIONAL}, "process.user", fill_process_user},
+        {{NULL, "Job", COLUMN_OPTIONAL}, "process.job", fill_process_job},
+        {{NULL, "Pod", COLUMN_OPTIONAL}, "process.pod", fill_process_pod},
         {{"type", "Type"}, "process.type"},
         {{"used_memory", "Memory"}, "process.used_memory"},
         {{NULL, "Far", COLUMN_OPTIONAL}, NULL, fill_far},
         {{"name"}, "process.name"},
-        {{"command", "Command", COLUMN_ELASTIC | COLUMN_OPTIONAL}, "process.command", fill_command},
+        {{"command", "Command", COLUMN_ELASTIC | COLUMN_OPTIONAL},
+         "process.command",
+         fill_process_command},
         {{"job"}, "process.job"},
         {{"namespace"}, "process.namespace"},
         {{"pod"}, "process.pod"},

@@ -1,4 +1,4 @@
-/* Pieces of one command that the overview shows too. */
+/* Pieces of one command that others show too. */
 #ifndef GPUVET_CLI_VIEWS_H
 #define GPUVET_CLI_VIEWS_H
 
@@ -7,6 +7,12 @@
 #define PROCESS_FIELDS "process.pid,process.user,process.command,process.job,tenant.*"
 
 void render_processes(struct table style, enum format format, struct part_rows processes);
+
+/* Each adjusts the cell of the field of its name. */
+void fill_process_user(const gpuvet_part *process, struct cell *cell);
+void fill_process_command(const gpuvet_part *process, struct cell *cell);
+void fill_process_job(const gpuvet_part *process, struct cell *cell);
+void fill_process_pod(const gpuvet_part *process, struct cell *cell);
 
 /* Says so, but only of the GPUs that could list theirs. */
 void print_no_processes(const gpuvet_part *node);

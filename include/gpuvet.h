@@ -218,7 +218,7 @@ gpuvet_status gpuvet_request_set_timeouts(gpuvet_request *request, double readin
  * - A state lasts if three reads in a row, over a second or more, have seen it.
  * - A restart of the fabric manager is noticed.
  *
- * Only one request of a context may follow, and on one thread at a time.
+ * Only one thread of a context may follow at a time, and only one of its requests have the checks.
  */
 void gpuvet_request_follow(gpuvet_request *request);
 
@@ -709,6 +709,9 @@ gpuvet_status gpuvet_job_exclude(gpuvet_job *job, const gpuvet_part *device, con
 
 /** The CPUs that a process may run on; 0 is the caller. Release with gpuvet_text_free(). */
 gpuvet_status gpuvet_cpus_of_process(int pid, char **cpus);
+
+/** The field `process.started` of a process of this machine, to tell whether its pid was reused. */
+gpuvet_status gpuvet_start_of_process(int pid, double *uptime);
 
 /** Binds the calling thread, and those that it starts. A @p memory_node of -1 prefers none. */
 gpuvet_status gpuvet_bind(const char *cpus, int memory_node);

@@ -21,6 +21,9 @@ int read_and_judge(struct source *source, const gpuvet_policy *policy, gpuvet_re
 /* Looks for --exit-codes in a command line that could not be parsed. */
 int status_for_bad_usage(char **argv);
 
+/* In capitals. */
+const char *verdict_word(gpuvet_verdict verdict);
+
 size_t count_not_checked(const gpuvet_report *report);
 
 /* Every finding, what was not checked, and the summary. */

@@ -16,6 +16,11 @@ static const struct {
     [GPUVET_FAIL] = {"FAIL", TONE_BAD},
 };
 
+const char *verdict_word(gpuvet_verdict verdict)
+{
+    return verdicts[verdict].word;
+}
+
 static size_t count_findings(const gpuvet_report *report)
 {
     size_t count = 0;

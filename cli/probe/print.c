@@ -7,9 +7,7 @@
 
 static double measured_in(const gpuvet_part *test)
 {
-    double measured = 0;
-    gpuvet_get_real(test, field_named("test.measured"), &measured);
-    return measured;
+    return number_or(test, "test.measured", 0);
 }
 
 /* Of a GPU's tests of this name, the one with the gravest verdict, and then the slowest. */

@@ -230,3 +230,12 @@ const char *nvidia_bus_id(const char *bus_id, char text[NVIDIA_BUS_ID_SIZE])
         *letter = (char)toupper((unsigned char)*letter);
     return text;
 }
+
+void append_bar(struct cell *cell, double share, int width)
+{
+    bool fine = terminal_has_utf8();
+    /* Anything above nothing shows, and only everything fills the bar. */
+    int filled = share <= 0 ? 0 : share >= 1 ? width : 1 + (int)(share * (width - 1));
+    for (int i = 0; i < width; i++)
+        cell_append(cell, "%s", i < filled ? (fine ? "■" : "#") : (fine ? "·" : "."));
+}

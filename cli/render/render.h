@@ -7,7 +7,7 @@
 #include "cli.h"
 
 /* Colour, which only ever repeats what the text says. */
-enum tone { TONE_PLAIN, TONE_STRONG, TONE_FAINT, TONE_GOOD, TONE_WARNING, TONE_BAD };
+enum tone { TONE_PLAIN, TONE_STRONG, TONE_FAINT, TONE_GOOD, TONE_WARNING, TONE_BAD, TONE_CHART };
 
 enum { CELL_TEXT_SIZE = 2048 };
 
@@ -98,6 +98,8 @@ void cell_from_bool(struct cell *cell, bool truth);
 /* Sets the label, or adds to one that this function set. */
 __attribute__((format(printf, 2, 3))) void cell_append(struct cell *cell, const char *format, ...);
 
+void append_bar(struct cell *cell, double share, int width);
+
 /* The cell as people read it: with its unit, or its reason in a word. */
 const char *cell_for_people(struct cell *cell);
 
@@ -111,6 +113,16 @@ const char *nvidia_bus_id(const char *bus_id, char text[NVIDIA_BUS_ID_SIZE]);
 /* terminal.c */
 
 bool terminal_has_utf8(void);
+bool terminal_has_colour(void);
+
+/* Between these two, what is printed goes to a text for the caller to free, as to a terminal with
+ * colour. */
+void capture_begin(size_t width);
+char *capture_end(void);
+
+/* The bytes of such a text that fit in `width` columns. */
+size_t captured_length_within(const char *text, size_t width);
+void print_captured(const char *text);
 
 /* 0 if the output is not a terminal. */
 size_t terminal_width(void);

@@ -27,13 +27,38 @@ bool terminal_has_utf8(void)
     return false;
 }
 
+static struct {
+    FILE *real_output; /* NULL unless a capture is on. */
+    char *text;
+    size_t size;
+    size_t width;
+} capture;
+
+/* glibc lets a program assign to stdout. */
+void capture_begin(size_t width)
+{
+    capture.real_output = stdout;
+    capture.width = width;
+    stdout = must(open_memstream(&capture.text, &capture.size));
+}
+
+char *capture_end(void)
+{
+    fclose(stdout);
+    stdout = capture.real_output;
+    capture.real_output = NULL;
+    return must(capture.text);
+}
+
 size_t terminal_width(void)
 {
     struct winsize size;
+    if (capture.real_output)
+        return capture.width;
     return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
-static bool has_colour(void)
+bool terminal_has_colour(void)
 {
     static int known = -1;
     if (known < 0) {
@@ -42,6 +67,11 @@ static bool has_colour(void)
                 strcmp(terminal, "dumb") != 0;
     }
     return known;
+}
+
+static bool has_colour(void)
+{
+    return capture.real_output || terminal_has_colour();
 }
 
 /* Gives the width of the character at `text`, and returns its length in bytes. */
@@ -92,11 +122,40 @@ size_t text_width(const char *text)
     return ascii + rest;
 }
 
+static size_t escape_length(const char *text)
+{
+    return *text == '\033' ? strcspn(text, "m") + 1 : 0;
+}
+
+size_t captured_length_within(const char *text, size_t width)
+{
+    size_t bytes = 0;
+    for (size_t used = 0; text[bytes];) {
+        size_t columns = 0;
+        size_t length =
+            text[bytes] == '\033' ? escape_length(text + bytes) : measure(text + bytes, &columns);
+        if ((used += columns) > width)
+            break;
+        bytes += length;
+    }
+    return bytes;
+}
+
+void print_captured(const char *text)
+{
+    while (*text) {
+        if (*text == '\033' && !terminal_has_colour())
+            text += escape_length(text);
+        else
+            putchar_unlocked(*text++);
+    }
+}
+
 size_t print_fitted(enum tone tone, const char *text, size_t width)
 {
     static const char *const codes[] = {
         [TONE_STRONG] = "1",   [TONE_FAINT] = "2",  [TONE_GOOD] = "32",
-        [TONE_WARNING] = "33", [TONE_BAD] = "1;31",
+        [TONE_WARNING] = "33", [TONE_BAD] = "1;31", [TONE_CHART] = "36",
     };
     const char *mark = "";
     size_t used;

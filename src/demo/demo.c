@@ -10,7 +10,7 @@
 #include "model/snapshot.h"
 #include "model/text.h"
 
-enum { UPTIME = 12 * 24 * 3600, FIRST_PID = 48210, MIB = 1024 * 1024 };
+enum { UPTIME = 12 * 24 * 3600, JOB_SECONDS = 19817, FIRST_PID = 48210, MIB = 1024 * 1024 };
 
 void demo_apply(gpuvet_part *part, const struct setting *const *lists, size_t count)
 {
@@ -99,6 +99,13 @@ static void set_load(gpuvet_part *gpu, double load)
     part_set_uint(gpu, F_EVENT_IDLE, load == 0);
 }
 
+static double seconds_into_hour(const gpuvet_part *node)
+{
+    double now = part_value(node, F_TIMESTAMP)->real;
+    uint64_t hour = (uint64_t)now / 3600 * 3600;
+    return now - (double)hour;
+}
+
 static void add_job(gpuvet_part *gpu, unsigned index, bool busy)
 {
     uint64_t usable =
@@ -120,6 +127,9 @@ static void add_job(gpuvet_part *gpu, unsigned index, bool busy)
     part_set_text(process, F_PROCESS_USER, "trainer");
     part_set_text(process, F_PROCESS_NAME, "python");
     part_set_reasons(process, F_PROCESS_JOB, F_PROCESS_POD_UID, GPUVET_NOT_APPLICABLE, 0);
+    part_set_real(process, F_PROCESS_STARTED, UPTIME - JOB_SECONDS);
+    part_set_real(process, F_PROCESS_CPU_TIME,
+                  JOB_SECONDS + seconds_into_hour(gpu->parent) * (1 + index % 3 / 50.0));
     part_set_text(process, F_PROCESS_PROGRAM, "python");
     part_set_format(process, F_PROCESS_COMMAND, "python train.py --local-rank=%u", index);
 }

@@ -94,6 +94,7 @@ void host_locate_silent_gpus(const char *root, gpuvet_part *node);
 bool host_sees_all_pids(const char *root);
 
 void host_identify_processes(const char *root, gpuvet_part *gpu);
+void host_time_processes(const char *root, gpuvet_part *gpu);
 
 /* Waits for the process's memory map, which one that is stuck in the driver may hold. */
 void host_read_commands(const char *root, gpuvet_part *gpu);

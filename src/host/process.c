@@ -4,9 +4,11 @@
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "host/files.h"
 #include "host/host.h"
+#include "model/error.h"
 #include "model/ranges.h"
 #include "model/text.h"
 
@@ -85,6 +87,48 @@ void host_identify_processes(const char *root, gpuvet_part *gpu)
         if (reason != GPUVET_PRESENT)
             part_set_reasons(process, F_PROCESS_UID, F_PROCESS_USER, reason, 0);
     }
+}
+
+/* The name in brackets may hold anything, so fields are counted from its end. */
+static bool read_times(const char *root, uint64_t pid, double *cpu_time, double *started)
+{
+    enum { USER_TIME = 14, SYSTEM_TIME = 15, START_TIME = 22 };
+    char text[1024];
+    char *rest = host_read(root, text, sizeof text, "/proc/%" PRIu64 "/stat", pid) > 0
+                     ? strrchr(text, ')')
+                     : NULL;
+    uint64_t ticks[START_TIME + 1] = {0};
+    for (size_t field = 2; field <= START_TIME && rest; field++)
+        text_to_uint(strsep(&rest, " "), &ticks[field]);
+    double ticks_a_second = (double)sysconf(_SC_CLK_TCK);
+    *cpu_time = (double)(ticks[USER_TIME] + ticks[SYSTEM_TIME]) / ticks_a_second;
+    *started = (double)ticks[START_TIME] / ticks_a_second;
+    return rest;
+}
+
+void host_time_processes(const char *root, gpuvet_part *gpu)
+{
+    for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_PROCESS); i++) {
+        gpuvet_part *process = part_child(gpu, GPUVET_SCOPE_PROCESS, i);
+        double cpu_time;
+        double started;
+        if (part_has(process, F_PROCESS_UID) &&
+            read_times(root, part_uint_or(process, F_PID, 0), &cpu_time, &started)) {
+            part_set_real(process, F_PROCESS_CPU_TIME, cpu_time);
+            part_set_real(process, F_PROCESS_STARTED, started);
+        } else {
+            part_set_reasons(process, F_PROCESS_CPU_TIME, F_PROCESS_STARTED, GPUVET_NO_PERMISSION,
+                             0);
+        }
+    }
+}
+
+gpuvet_status gpuvet_start_of_process(int pid, double *uptime)
+{
+    double cpu_time;
+    return pid > 0 && read_times("", (uint64_t)pid, &cpu_time, uptime)
+               ? GPUVET_OK
+               : fail(GPUVET_ERROR_NOT_FOUND, "there is no process %d", pid);
 }
 
 static void read_command(const char *root, gpuvet_part *process)

@@ -69,6 +69,8 @@ static void read_lasting_states(struct job *job)
 {
     const struct field_set *wanted = &job->plan->wanted;
     struct device *device = job->device;
+    if (!field_set_has(wanted, F_SLOWDOWN_LASTING) && !field_set_has(wanted, F_RECOVERY_LASTING))
+        return;
     uint64_t slowdowns = field_set_has(wanted, F_SLOWDOWN_LASTING) ? slowdowns_of(job->part) : 0;
     uint64_t recovering = field_set_has(wanted, F_RECOVERY_LASTING) && is_recovering(job->part);
     bool has_no_history = !job->plan->follows || !device->is_followed;

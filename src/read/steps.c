@@ -13,6 +13,8 @@ static void identify_processes(struct job *job)
     on_each_gpu(job, host_identify_processes);
     if (field_set_has_any(&job->plan->wanted, F_PROCESS_JOB, F_PROCESS_POD_UID))
         on_each_gpu(job, host_read_owners);
+    if (field_set_has_any(&job->plan->wanted, F_PROCESS_CPU_TIME, F_PROCESS_STARTED))
+        on_each_gpu(job, host_time_processes);
 }
 
 static void read_commands(struct job *job)

@@ -116,10 +116,12 @@ def _mig_capabilities(gpu, minor):
 
 def process_files(pid, argv, uid):
     name = argv[0].rsplit("/", 1)[-1][:15] if argv else ""
+    started = int((UPTIME_SECONDS - 3725) * 100)
     ids = "\t".join([str(uid)] * 4)
     return {
         f"proc/{pid}/comm": f"{name}\n",
         f"proc/{pid}/cmdline": "".join(f"{word}\0" for word in argv),
         f"proc/{pid}/status": f"Name:\t{name}\nState:\tS (sleeping)\nPid:\t{pid}\nUid:\t{ids}\n",
+        f"proc/{pid}/stat": f"{pid} ({name}) S{' 0' * 10} 700 50{' 0' * 6} {started} 0 0\n",
         f"proc/{pid}/maps": "200200000-200400000 rw-s 00000000 00:05 812    /dev/nvidiactl\n",
     }
