@@ -12,14 +12,36 @@ add_project_arguments(compiler.get_supported_arguments(
   '-Wno-missing-field-initializers'), language: 'c')
 
 portable = get_option('portable')
+wheel = get_option('wheel')
+
+# By the name that pkg-config knows: Debian's package, and Fedora's.
+packages = {
+  'json-c': ['libjson-c-dev', 'json-c-devel'],
+  'expat': ['libexpat1-dev', 'expat-devel'],
+  'libevent_extra': ['libevent-dev', 'libevent-devel'],
+  'libevent_core': ['libevent-dev', 'libevent-devel'],
+  'zlib': ['zlib1g-dev', 'zlib-devel'],
+  'ncursesw': ['libncurses-dev', 'ncurses-devel'],
+}
+threads = dependency('threads')
+linked_libraries = []
+program_libraries = [threads]
+missing = []
+foreach name, package : packages
+  found = dependency(name, static: portable, required: false, method: 'pkg-config')
+  if not found.found()
+    missing += '@0@ (or @1@)'.format(package[0], package[1])
+  elif name in ['json-c', 'expat']
+    linked_libraries += found
+  else
+    program_libraries += found
+  endif
+endforeach
+if missing.length() > 0
+  error('Install pkg-config and these system packages: ' + ', '.join(missing))
+endif
 json_c = dependency('json-c', version: '>=0.14')
 expat = dependency('expat')
-linked_libraries = [dependency('json-c', static: portable), dependency('expat', static: portable)]
-threads = dependency('threads')
-program_libraries = [threads]
-foreach name : ['libevent_extra', 'libevent_core', 'zlib', 'ncursesw']
-  program_libraries += dependency(name, static: portable)
-endforeach
 dl = compiler.find_library('dl', required: false)
 public_include = include_directories('include')
 
@@ -34,12 +56,13 @@ program = executable('gpuvet', cli_sources,
   dependencies: program_libraries,
   install: true)
 
-install_headers('include/gpuvet.h')
-import('pkgconfig').generate(shared_gpuvet,
-  description: 'What is in an NVIDIA GPU node, and how it is doing')
-
-subdir('examples')
-subdir('bench')
+if wheel
+  subdir('python')
+else
+  subdir('packaging')
+  subdir('examples')
+  subdir('bench')
+endif
 if get_option('nvml_include') != ''
   subdir('tests')
 endif

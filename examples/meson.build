@@ -1,3 +1,3 @@
-foreach name : ['available', 'temperatures']
+foreach name : ['available', 'check', 'temperatures']
   executable(name, name + '.c', include_directories: public_include, link_with: linked_gpuvet)
 endforeach

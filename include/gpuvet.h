@@ -403,6 +403,19 @@ gpuvet_reason gpuvet_get_real(const gpuvet_part *part, const gpuvet_field *field
 gpuvet_reason gpuvet_get_text(const gpuvet_part *part, const gpuvet_field *field,
                               const char **value);
 
+typedef union gpuvet_number {
+    uint64_t uint; /**< Also BOOL and CHOICE. */
+    int64_t sint;
+    double real;
+} gpuvet_number;
+
+/**
+ * For bindings, in which every call is dear: the request's fields of each GPU in turn. False unless
+ * all are fields of GPUs that have a number, and there are exactly @p count.
+ */
+bool gpuvet_get_numbers(const gpuvet_snapshot *snapshot, const gpuvet_request *request,
+                        gpuvet_number *numbers, size_t count);
+
 /** The NVML return code behind a missing value, or 0 if no driver call failed. */
 unsigned gpuvet_get_driver_code(const gpuvet_part *part, const gpuvet_field *field);
 

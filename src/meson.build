@@ -127,11 +127,14 @@ static_gpuvet = static_library('gpuvet', library_sources,
   pic: true)
 
 version_script = meson.current_source_dir() / 'gpuvet.map'
+shared_options = {
+  'dependencies': [json_c, expat, threads, dl],
+  # Never unloaded, since a worker that is stuck in the driver will return into it.
+  'link_args': ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
+  'link_depends': version_script,
+}
 shared_gpuvet = shared_library('gpuvet',
   objects: static_gpuvet.extract_all_objects(recursive: false),
-  dependencies: [json_c, expat, threads, dl],
-  # Never unloaded, since a worker that is stuck in the driver will return into it.
-  link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
-  link_depends: version_script,
+  kwargs: shared_options,
   version: meson.project_version(),
-  install: true)
+  install: not wheel)

@@ -224,8 +224,8 @@ const char *cell_for_people(struct cell *cell)
 const char *nvidia_bus_id(const char *bus_id, char text[NVIDIA_BUS_ID_SIZE])
 {
     size_t digits = strcspn(bus_id, ":");
-    snprintf(text, NVIDIA_BUS_ID_SIZE, "%s%s", digits && digits < 8 ? &"00000000"[digits] : "",
-             bus_id);
+    snprintf(text, NVIDIA_BUS_ID_SIZE, "%.*s%s", digits && digits < 8 ? 8 - (int)digits : 0,
+             "00000000", bus_id);
     for (char *letter = text; *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);
     return text;

@@ -9,6 +9,7 @@
 #include "health/health.h"
 #include "host/host.h"
 #include "model/error.h"
+#include "model/snapshot.h"
 #include "model/text.h"
 #include "place/job.h"
 #include "read/visit.h"
@@ -302,4 +303,21 @@ gpuvet_status gpuvet_request_decode(const char *text, gpuvet_request **request)
         *request = NULL;
     }
     return status;
+}
+
+bool gpuvet_get_numbers(const gpuvet_snapshot *snapshot, const gpuvet_request *request,
+                        gpuvet_number *numbers, size_t count)
+{
+    if (count != part_count(snapshot->node, GPUVET_SCOPE_GPU) * request->field_count)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const gpuvet_part *gpu =
+            part_child(snapshot->node, GPUVET_SCOPE_GPU, i / request->field_count);
+        enum field_id id = request->order[i % request->field_count];
+        if (field_table[id].scope != GPUVET_SCOPE_GPU || field_table[id].type == GPUVET_TYPE_TEXT ||
+            !part_has(gpu, id))
+            return false;
+        numbers[i].uint = part_value(gpu, id)->uint;
+    }
+    return true;
 }

@@ -33,7 +33,8 @@ def test_unit_program(install, name):
         machine.log_calls = False
     paths = [path for node in map(install, described) for path in (node.root, node.library)]
     environment = ENVIRONMENT | {"TSAN_OPTIONS": "halt_on_error=1 die_after_fork=0"}
-    output(BUILD / f"tests/test_{name}", *paths, env=environment)
+    emulator = ENVIRONMENT.get("GPUVET_EMULATOR", "").split()
+    output(*emulator, BUILD / f"tests/test_{name}", *paths, env=environment)
 
 
 def test_exactly_the_header_is_exported():

@@ -100,13 +100,14 @@ def test_without_a_terminal_or_a_driver(gpuvet):
 
 
 class Terminal:
-    """`top` in a tmux of its own. When it ends, the shell says whether the terminal is as before."""
+    """`top` in a tmux of its own. At its end, the shell says if the terminal is as before."""
 
     def __init__(self, folder, line, environment):
         self.tmux = ["tmux", "-u", "-f", "/dev/null", "-S", f"{folder}/tmux"]
         self.pid_file = Path(folder, "pid")
         top = shlex.join(["sh", "-c", f'echo $$ >{self.pid_file}; exec "$@"', "-", *map(str, line)])
-        script = f'trap : INT; a=$(stty -g); {top}; s=$?; [ "$a" = "$(stty -g)" ] && echo "restored $s"; read _'
+        report = '[ "$a" = "$(stty -g)" ] && echo "restored $s"'
+        script = f"trap : INT; a=$(stty -g); {top}; s=$?; {report}; read _"
         subprocess.run(
             [*self.tmux, "new-session", "-d", "-x", "100", "-y", "30", "sh", "-c", script],
             env=environment,

@@ -1,0 +1,174 @@
+"""Reading a live node."""
+
+import contextlib
+import functools
+import os
+import struct
+from collections.abc import Iterable
+from ctypes import c_bool, c_int, c_size_t, c_uint, create_string_buffer
+
+from . import _library as c
+from ._parts import Part, describe_field
+from ._snapshot import Placement, Report, Snapshot
+
+TIMEOUT, START_TIMEOUT = 5.0, 60.0
+CUDA_VARIABLES = "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"
+NUMBER_CODES = {"uint": "Q", "int": "q", "real": "d"}
+
+
+def make_request(
+    fields: str | Iterable[str], gpus: Iterable[int] | None, timeout: float | None
+) -> c.Owned:
+    request = c.new("request")
+    c.attempt("request_add", request, fields if isinstance(fields, str) else ",".join(fields))
+    if gpus is not None:
+        indexes = list(gpus)
+        if not indexes or not all(0 <= index < 2**32 for index in indexes):
+            raise c.InputError(f"gpus takes one or more indexes from 0, not {indexes}")
+        c.attempt("request_set_gpus", request, (c_uint * len(indexes))(*indexes), len(indexes))
+    if timeout is not None:
+        c.attempt(
+            "request_set_timeouts", request, float(timeout), max(START_TIMEOUT, float(timeout))
+        )
+    return request
+
+
+class Node:
+    """This machine. It keeps the driver open from its first reading, and works across fork()."""
+
+    def __init__(
+        self,
+        sysroot: str | os.PathLike[str] | None = None,
+        nvml_library: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._context = c.new(
+            "context", *(path and c.encode(path) for path in (sysroot, nvml_library))
+        )
+
+    def available(self) -> bool:
+        """Whether a driver is installed. It starts no GPU."""
+        return c.truth("driver_available", self._context)
+
+    def _read(self, request: c.Owned) -> Snapshot:
+        handle = c.new("snapshot")
+        c.attempt("read", self._context, request, handle)
+        return Snapshot(handle)
+
+    def read(
+        self,
+        fields: str | Iterable[str] = "*",
+        gpus: Iterable[int] | None = None,
+        timeout: float | None = TIMEOUT,
+    ) -> Snapshot:
+        """A GPU that takes longer than `timeout` seconds has the reason "timed_out"."""
+        return self._read(make_request(fields, gpus, timeout))
+
+    def check(
+        self,
+        since: Snapshot | None = None,
+        timeout: float | None = TIMEOUT,
+        **expectations: c.Setting,
+    ) -> Report:
+        """As Snapshot.check(), now. A driver that does not start is a verdict, not an error."""
+        request, policy = make_request("", None, timeout), c.configured("policy", expectations)
+        if since:
+            c.call("policy_set_baseline", None, policy, since._handle)
+        c.call("request_add_checks", None, request, policy)
+        handle = c.new("snapshot")
+        with contextlib.suppress(c.DriverError):
+            c.attempt("read", self._context, request, handle)
+        return Snapshot(handle).check(since, **expectations)
+
+    def place(
+        self, gpus: int = 1, timeout: float | None = TIMEOUT, **wishes: c.Setting
+    ) -> Placement:
+        """As Snapshot.place(), among the GPUs and CPUs that this process may use now."""
+        own: dict[str, c.Setting] = {
+            name: os.environ[name] for name in CUDA_VARIABLES if name in os.environ
+        }
+        wishes = {"cpus": c.take_text("cpus_of_process", 0), **own, **wishes}
+        request = make_request("", None, timeout)
+        c.call("request_add_placement", None, request, c.configured("job", wishes), None)
+        return self._read(request).place(gpus, **wishes)
+
+
+class Poller:
+    """Reads the same fields of GPUs again and again, at the least cost. It has no deadline by default."""
+
+    def __init__(
+        self,
+        fields: str | Iterable[str],
+        gpus: Iterable[int] | None = None,
+        timeout: float | None = None,
+        node: Node | None = None,
+    ) -> None:
+        self._node = node or this_node()
+        self._request = make_request(fields, gpus, timeout)
+        described = [describe_field(field) for field in c.items("request_field", self._request)]
+        self._names = [field.name for field in described]
+        codes = [
+            NUMBER_CODES.get(field.type) if field.scope == "gpu" else None for field in described
+        ]
+        self._row = struct.Struct("".join(filter(None, codes)) if all(codes) else "")
+        self._read = c.function("read", c_int)
+        self._get_numbers = c.function("get_numbers", c_bool)
+        # A thread takes one out while it reads. Unlike a lock, this cannot be left held by a fork.
+        self._spare: list[tuple[c.Owned, tuple[object, ...], tuple[object, ...], memoryview]] = []
+
+    def _prepare(self, handle: c.Owned) -> list[Part]:
+        """The general way, which also makes ready for the quick one."""
+        gpus = Snapshot(handle).gpus
+        numbers = create_string_buffer(self._row.size * len(gpus))
+        context, request, snapshot = (
+            each._as_parameter_ for each in (self._node._context, self._request, handle)
+        )
+        getting = snapshot, request, numbers, c_size_t(len(numbers) // 8)
+        self._spare.append((handle, (context, request, snapshot), getting, memoryview(numbers)))
+        for gpu in gpus:
+            for name in set(gpu).difference(self._names):
+                del gpu[name]
+        return gpus
+
+    def read(self) -> list[Part]:
+        """A Part for each GPU, in the order of `gpus`."""
+        try:
+            spare = self._spare.pop()
+        except IndexError:
+            return self._prepare(self._node._read(self._request)._handle)
+        handle, reading, getting, numbers = spare
+        if status := self._read(*reading):
+            raise c.failure(status)
+        if not (numbers and self._get_numbers(*getting)):
+            return self._prepare(handle)
+        gpus = []
+        for row in self._row.iter_unpack(numbers):
+            gpus.append(Part(zip(self._names, row)))  # noqa: B905 (a keyword is slow)
+        self._spare.append(spare)
+        return gpus
+
+
+@functools.cache
+def this_node() -> Node:
+    return Node()
+
+
+def available() -> bool:
+    return this_node().available()
+
+
+def read(
+    fields: str | Iterable[str] = "*",
+    gpus: Iterable[int] | None = None,
+    timeout: float | None = TIMEOUT,
+) -> Snapshot:
+    return this_node().read(fields, gpus, timeout)
+
+
+def check(
+    since: Snapshot | None = None, timeout: float | None = TIMEOUT, **expectations: c.Setting
+) -> Report:
+    return this_node().check(since, timeout, **expectations)
+
+
+def place(gpus: int = 1, timeout: float | None = TIMEOUT, **wishes: c.Setting) -> Placement:
+    return this_node().place(gpus, timeout, **wishes)

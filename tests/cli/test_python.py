@@ -1,0 +1,162 @@
+"""The Python package, each time in a process of its own."""
+
+import re
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import machines
+from conftest import BUILD, ENVIRONMENT, PROJECT
+
+pytestmark = pytest.mark.skipif(
+    BUILD.name != "tests", reason="Python cannot load a sanitized library"
+)
+
+
+@pytest.fixture
+def python(install):
+    """Runs code with `gpuvet` imported, and with `node` for the machine. Returns what it printed."""
+
+    def run(code, machine=None, lead="import gpuvet, pytest\n"):
+        folders = [str(BUILD / "src")]
+        if machine:
+            node = install(machine)
+            folders.append(node.env["LD_LIBRARY_PATH"])
+            lead += f"node = gpuvet.Node({str(node.root)!r}, {str(node.library)!r})\n"
+        environment = ENVIRONMENT | {
+            "PYTHONPATH": PROJECT / "python",
+            "LD_LIBRARY_PATH": ":".join(folders),
+        }
+        line = [sys.executable, "-X", "dev", "-c", lead + textwrap.dedent(code)]
+        done = subprocess.run(line, env=environment, capture_output=True, text=True, timeout=60)
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout.strip()
+
+    return run
+
+
+def test_importing_loads_nothing(python):
+    assert (
+        python("with open('/proc/self/maps') as maps: print('libgpuvet' in maps.read())") == "False"
+    )
+
+
+def test_without_a_driver(python):
+    python("""
+        node = gpuvet.Node(nvml_library="/none/libnvidia-ml.so.1")
+        assert not node.available() and node.check().verdict == "unknown"
+        with pytest.raises(gpuvet.DriverError):
+            node.read()
+    """)
+
+
+def test_readings_and_reasons(python):
+    machine = machines.hgx_h100()
+    machine.gpus[1]["Handle"] = {"error": 15}
+    machine.add_process(2, 4242, 2**30)
+    python(
+        """
+        snapshot = node.read()
+        good, lost, busy = snapshot.gpus[:3]
+        assert (good["name"], good["clocks.sm"], good["mig.mode.current"]) == ("NVIDIA H100 80GB HBM3", 345, False)
+        assert (lost["power.draw"], lost.reason("power.draw"), good.reason("name")) == (None, "gpu_lost", None)
+        [process] = busy.parts("process")
+        assert (process["process.pid"], process["index"], process["host.name"]) == (4242, 2, "hgx-h100")
+        assert snapshot.gpu(busy["uuid"]) is busy
+        for name in "no.such.field", "process.pid":
+            with pytest.raises(KeyError):
+                good[name]
+        [finding] = node.check().findings
+        assert (finding.check, finding.parts[0]["index"]) == ("gpu.lost", 1)
+        assert [seat.device["index"] for seat in node.place(6).seats] == [0, 3, 4, 5, 6, 7]
+    """,
+        machine,
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [
+        ("node.read('nmae')", "NotFoundError"),
+        ("node.read(gpus=[9])", "NotFoundError"),
+        ("node.read(gpus=[])", "InputError"),
+        ("node.read('a\\0b')", "InputError"),
+        ("node.check(expect_gpus='many')", "InputError"),
+        ("node.place(2)", "UnmetError"),
+        ("gpuvet.loads('{')", "InputError"),
+    ],
+)
+def test_errors_are_exceptions(python, code, error):
+    python(f"with pytest.raises(gpuvet.{error}, match='.{{10}}'): {code}", machines.h100_vm())
+
+
+def test_paths_are_the_programs(python, gpuvet):
+    theirs = [
+        (row["label"], row["nccl_type"], round(row["bandwidth"]))
+        for row in gpuvet("topo paths --demo --json").json
+    ]
+    assert python(
+        "print([(p.label, p.nccl_type, round(p.bandwidth)) for p in gpuvet.demo().paths()])"
+    ) == str(theirs)
+
+
+def test_snapshots_travel(python):
+    python("""
+        import pickle
+        saved = gpuvet.loads(gpuvet.demo("faulty").to_json())
+        assert pickle.loads(pickle.dumps(saved)).node == saved.node
+        assert saved.anonymized().node["host.name"] != saved.node["host.name"]
+        assert len(saved.check(since=saved, ignore=["nvlink.down"]).findings) == 2
+        assert len(gpuvet.loads(saved.nccl_xml()).gpus) == 8
+    """)
+
+
+def test_a_poller_gives_each_reading_or_its_reason(python):
+    machine = machines.a100_pcie()
+    machine.gpus[2]["Temperature/0"] = {"sequence": [40, 41, {"error": 999}, 43]}
+    out = python(
+        """
+        poller = gpuvet.Poller("temperature.gpu,power.draw,index", gpus=[2, 0], node=node)
+        rows = [poller.read() for _ in range(4)]
+        assert all(gpus[1] == rows[0][1] and type(gpus[1]["power.draw"]) is float for gpus in rows)
+        print([(gpus[0]["temperature.gpu"], gpus[0].reason("temperature.gpu")) for gpus in rows])
+        named = gpuvet.Poller("name", node=node)
+        assert named.read() == named.read() != []
+    """,
+        machine,
+    )
+    assert out == "[(40, None), (41, None), (None, 'driver_error'), (43, None)]"
+
+
+def test_other_threads_run_while_the_driver_works_and_a_fork_survives(python):
+    machine = machines.h100_vm()
+    machine.gpus[0]["PowerUsage"] = {"delay": 0.5, "value": 1000}
+    python(
+        """
+        import os, threading, time, warnings
+        warnings.simplefilter("ignore")
+        poller = gpuvet.Poller("power.draw", node=node)
+        poller.read()
+        thread = threading.Thread(target=poller.read)
+        thread.start()
+        turns = 0
+        while thread.is_alive() and turns < 10:
+            time.sleep(0.001)
+            turns += 1
+        assert turns == 10
+        if (pid := os.fork()) == 0:
+            os._exit(poller.read() != [{"power.draw": 1.0}])
+        assert os.waitpid(pid, 0)[1] == 0
+    """,
+        machine,
+    )
+
+
+def test_the_manual_and_the_example(python):
+    [code] = re.findall(r"```python\n(.*?)```", (PROJECT / "docs/python.md").read_text(), re.DOTALL)
+    assert "NV18" in python(code)
+    assert python((PROJECT / "examples/watch.py").read_text(), machines.h100_vm()).startswith(
+        "0 0 70 W"
+    )
