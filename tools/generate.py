@@ -48,7 +48,8 @@ def table(titles: list[str], rows: list[list[str]]) -> str:
 
 
 def field_reference(fields: Rows) -> str:
-    text = "# Fields\n\nFor `query -o`, `serve --fields`, C and Python. A slow one is read only when it is named.\n"
+    text = "# Fields\n\nFor `query -o`, `serve --fields`, C and Python.\n"
+    text += "A slow one is read only when it is named.\n"
     for scope in dict.fromkeys(field["scope"] for field in fields):
         rows = [
             [
@@ -70,7 +71,7 @@ def metric_reference(fields: Rows) -> str:
         for field in fields
         if field["metric"]
     ]
-    lead = "Each is in base units. [Monitoring](../monitoring.md#metrics) has those that are no field's."
+    lead = "Each is in base units. [Monitoring](../monitoring.md#metrics) has the other metrics."
     return f"# Metrics\n\n{lead}\n\n" + table(["Metric", "Field", "Meaning"], rows)
 
 
@@ -153,7 +154,8 @@ def man_page(command: list[str], others: list[str]) -> str:
     usage, summary, *blocks = ask(*command, "--help").strip().split("\n\n")
     blocks.sort(key=lambda block: block.splitlines()[0].endswith(":"))
     return (
-        f'.TH {name.upper()} 1 "" "{ask("--version").strip()}"\n.ad l\n.SH NAME\n{name} \\- {summary.rstrip(".")}\n'
+        f'.TH {name.upper()} 1 "" "{ask("--version").strip()}"\n.ad l\n'
+        f".SH NAME\n{name} \\- {summary.rstrip('.')}\n"
         f".SH SYNOPSIS\n{roff(usage.removeprefix('Usage: '))}\n.SH DESCRIPTION\n{roff(summary)}\n"
         + "".join(map(man_block, blocks))
         + ".SH SEE ALSO\n"

@@ -93,7 +93,7 @@ class Node:
 
 
 class Poller:
-    """Reads the same fields of GPUs again and again, at the least cost. It has no deadline by default."""
+    """Reads the same fields of GPUs again and again, cheaply. By default it has no deadline."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The manual against the product: its commands, links, generated pages, man pages and completion."""
+"""The manual against the product: commands, links, generated pages, man pages and completion."""
 
 import json
 import re
@@ -126,9 +126,11 @@ def test_the_schema_knows_every_key_of_a_snapshot(gpuvet, words):
 
 
 COMPLETERS = {
-    "bash": 'source gpuvet.bash; COMP_WORDS=({0}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _gpuvet; echo "${{COMPREPLY[@]}}"',
+    "bash": "source gpuvet.bash; COMP_WORDS=({0}); "
+    'COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _gpuvet; echo "${{COMPREPLY[@]}}"',
     "fish": "source gpuvet.fish; complete -C '{0}'",
-    "zsh": "words=({0}); CURRENT=$#words; PREFIX=$words[-1]; compset() {{ :; }}; _describe() {{ print -l -- $found; }}; source ./_gpuvet",
+    "zsh": "words=({0}); CURRENT=$#words; PREFIX=$words[-1]; compset() {{ :; }}; "
+    "_describe() {{ print -l -- $found; }}; source ./_gpuvet",
 }
 
 

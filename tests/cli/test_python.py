@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.fixture
 def python(install):
-    """Runs code with `gpuvet` imported, and with `node` for the machine. Returns what it printed."""
+    """Runs code with `gpuvet` imported, and `node` for the machine. Returns what it printed."""
 
     def run(code, machine=None, lead="import gpuvet, pytest\n"):
         folders = [str(BUILD / "src")]
@@ -60,10 +60,11 @@ def test_readings_and_reasons(python):
         """
         snapshot = node.read()
         good, lost, busy = snapshot.gpus[:3]
-        assert (good["name"], good["clocks.sm"], good["mig.mode.current"]) == ("NVIDIA H100 80GB HBM3", 345, False)
-        assert (lost["power.draw"], lost.reason("power.draw"), good.reason("name")) == (None, "gpu_lost", None)
+        assert (good["name"], good["clocks.sm"]) == ("NVIDIA H100 80GB HBM3", 345)
+        assert good["mig.mode.current"] is False and good.reason("name") is None
+        assert (lost["power.draw"], lost.reason("power.draw")) == (None, "gpu_lost")
         [process] = busy.parts("process")
-        assert (process["process.pid"], process["index"], process["host.name"]) == (4242, 2, "hgx-h100")
+        assert (process["process.pid"], process["index"], process["count"]) == (4242, 2, 8)
         assert snapshot.gpu(busy["uuid"]) is busy
         for name in "no.such.field", "process.pid":
             with pytest.raises(KeyError):
