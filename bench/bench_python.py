@@ -36,8 +36,9 @@ def measure_polling() -> None:
 def measure_starting() -> None:
     ours = "import gpuvet; gpuvet.read('utilization.gpu').gpus[0]['utilization.gpu']"
     theirs = "import nvitop; nvitop.Device(0).gpu_utilization()"
-    times = race([[sys.executable, "-c", code] for code in (ours, theirs)], 30)
-    show_faster("Import and one reading", times[0], "nvitop", times[1], 2)
+    times = race([[sys.executable, "-c", code] for code in (ours, theirs, "pass")], 30)
+    show_faster("Whole process", times[0], "nvitop", times[1], 2)
+    show_faster("Import and one reading", times[0] - times[2], "nvitop", times[1] - times[2], 2)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 python = import('python').find_installation()
 python.install_sources(
   files('gpuvet/__init__.py', 'gpuvet/_library.py', 'gpuvet/_node.py', 'gpuvet/_parts.py',
-    'gpuvet/_snapshot.py', 'gpuvet/py.typed'),
+    'gpuvet/_snapshot.py', 'gpuvet/_analyses.py', 'gpuvet/py.typed'),
   subdir: 'gpuvet',
   pure: false)
 

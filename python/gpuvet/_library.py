@@ -1,13 +1,19 @@
 """libgpuvet through ctypes, which lets go of the GIL in every call."""
 
+from __future__ import annotations
+
 import ctypes
 import functools
 import itertools
 import os
 import weakref
-from collections.abc import Callable, Iterator
 from ctypes import byref, c_bool, c_char_p, c_double, c_int, c_size_t, c_void_p
-from typing import Any
+
+# Importing typing takes a fifth as long as starting the driver, so only a type checker does.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
 
 
 class Error(Exception):

@@ -1,18 +1,28 @@
 """Reading a live node."""
 
-import contextlib
+from __future__ import annotations
+
 import functools
 import os
 import struct
-from collections.abc import Iterable
 from ctypes import c_bool, c_int, c_size_t, c_uint, create_string_buffer
 
 from . import _library as c
 from ._parts import Part, describe_field
-from ._snapshot import Placement, Report, Snapshot
+from ._snapshot import Snapshot
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from ._analyses import Placement, Report
+
+    # A snapshot, the arguments to refill it and to get its numbers, and those numbers.
+    Reader = tuple[c.Owned, tuple[object, ...], tuple[object, ...], memoryview]
 
 TIMEOUT, START_TIMEOUT = 5.0, 60.0
 CUDA_VARIABLES = "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"
+SCOPE_GPU, ERROR_DRIVER = 1, 5
 NUMBER_CODES = {"uint": "Q", "int": "q", "real": "d"}
 
 
@@ -75,8 +85,8 @@ class Node:
             c.call("policy_set_baseline", None, policy, since._handle)
         c.call("request_add_checks", None, request, policy)
         handle = c.new("snapshot")
-        with contextlib.suppress(c.DriverError):
-            c.attempt("read", self._context, request, handle)
+        if (status := c.number("read", self._context, request, handle)) not in (0, ERROR_DRIVER):
+            raise c.failure(status)
         return Snapshot(handle).check(since, **expectations)
 
     def place(
@@ -113,17 +123,20 @@ class Poller:
         self._read = c.function("read", c_int)
         self._get_numbers = c.function("get_numbers", c_bool)
         # A thread takes one out while it reads. Unlike a lock, this cannot be left held by a fork.
-        self._spare: list[tuple[c.Owned, tuple[object, ...], tuple[object, ...], memoryview]] = []
+        self._spare: list[Reader] = []
 
-    def _prepare(self, handle: c.Owned) -> list[Part]:
-        """The general way, which also makes ready for the quick one."""
-        gpus = Snapshot(handle).gpus
-        numbers = create_string_buffer(self._row.size * len(gpus))
+    def _prepare(self, handle: c.Owned) -> Reader:
+        count = c.call("part_count", c_size_t, c.pointer("snapshot_node", handle), SCOPE_GPU)
+        numbers = create_string_buffer(self._row.size * count)
         context, request, snapshot = (
             each._as_parameter_ for each in (self._node._context, self._request, handle)
         )
         getting = snapshot, request, numbers, c_size_t(len(numbers) // 8)
-        self._spare.append((handle, (context, request, snapshot), getting, memoryview(numbers)))
+        return handle, (context, request, snapshot), getting, memoryview(numbers)
+
+    def _in_full(self, handle: c.Owned) -> list[Part]:
+        """For what is no number, or has a reason in place of one."""
+        gpus = Snapshot(handle).gpus
         for gpu in gpus:
             for name in set(gpu).difference(self._names):
                 del gpu[name]
@@ -132,18 +145,20 @@ class Poller:
     def read(self) -> list[Part]:
         """A Part for each GPU, in the order of `gpus`."""
         try:
-            spare = self._spare.pop()
+            reader = self._spare.pop()
         except IndexError:
-            return self._prepare(self._node._read(self._request)._handle)
-        handle, reading, getting, numbers = spare
-        if status := self._read(*reading):
-            raise c.failure(status)
-        if not (numbers and self._get_numbers(*getting)):
-            return self._prepare(handle)
-        gpus = []
-        for row in self._row.iter_unpack(numbers):
-            gpus.append(Part(zip(self._names, row)))  # noqa: B905 (a keyword is slow)
-        self._spare.append(spare)
+            reader = self._prepare(self._node._read(self._request)._handle)
+        else:
+            if status := self._read(*reader[1]):
+                raise c.failure(status)
+        handle, _, getting, numbers = reader
+        if numbers and self._get_numbers(*getting):
+            gpus = []
+            for row in self._row.iter_unpack(numbers):
+                gpus.append(Part(zip(self._names, row)))  # noqa: B905 (a keyword is slow)
+        else:
+            gpus = self._in_full(handle)
+        self._spare.append(reader)
         return gpus
 
 

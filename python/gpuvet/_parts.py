@@ -1,15 +1,20 @@
 """Fields, and the parts of a node that have values for them."""
 
+from __future__ import annotations
+
 import functools
-from collections.abc import Mapping
 from ctypes import c_void_p
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from types import MappingProxyType, SimpleNamespace
 
 from . import _library as c
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
 
-class Field(NamedTuple):
+
+class Field(SimpleNamespace):
     name: str
     scope: str
     type: str
@@ -18,11 +23,11 @@ class Field(NamedTuple):
 
 
 def describe_field(field: c_void_p) -> Field:
-    kinds = (
-        c.text(f"{kind}_name", c.number(f"field_{kind}", field))
+    kinds = {
+        kind: c.text(f"{kind}_name", c.number(f"field_{kind}", field))
         for kind in ("scope", "type", "unit")
-    )
-    return Field._make([c.text("field_name", field), *kinds, c.text("field_help", field)])
+    }
+    return Field(name=c.text("field_name", field), **kinds, help=c.text("field_help", field))
 
 
 def fields() -> list[Field]:
@@ -37,18 +42,18 @@ def field_named(name: str) -> Field:
     return describe_field(field)
 
 
-class Part(dict[str, Any]):
+class Part(dict[str, "Any"]):
     """The node or one thing in it, as a dict of the fields that have a value.
 
     Asking for another field gives that of a part above, or else None; `reason()` says why.
     """
 
     scope = "gpu"
-    parent: "Part | None" = None
+    parent: Part | None = None
     _errors: Mapping[str, str] = MappingProxyType({})
-    _children: Mapping[str, list["Part"]] = MappingProxyType({})
+    _children: Mapping[str, list[Part]] = MappingProxyType({})
 
-    def _owner(self, field: Field) -> "Part":
+    def _owner(self, field: Field) -> Part:
         part: Part | None = self
         while part is not None and part.scope != field.scope:
             part = part.parent
@@ -66,7 +71,7 @@ class Part(dict[str, Any]):
         owner = self._owner(field)
         return None if field.name in owner else owner._errors.get(field.name, "not_collected")
 
-    def parts(self, scope: str) -> list["Part"]:
+    def parts(self, scope: str) -> list[Part]:
         """Those of a scope that are in this one, such as "nvlink", "mig", "process" or "port"."""
         if scope not in scopes():
             raise c.NotFoundError(f"there is no scope {scope!r}; there are {', '.join(scopes())}")

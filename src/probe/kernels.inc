@@ -1,4 +1,4 @@
-/* Made by './dev ptx' from kernels.cu and kernels.h: 3621220246 5436 */
+/* Made by './dev ptx' from kernels.cu and kernels.h: 359329780 5523 */
 /* With clang 14.0.6 */
 static const char ptx_for_sm_35[] =
 ".version 6.3\n"
