@@ -11,7 +11,7 @@ _gpuvet() {
         if [[ $word == -* ]]; then
             words=$(gpuvet "${command[@]}" --help 2>/dev/null | sed -nE 's/^  (-., |    )(--[a-z0-9-]+).*/\2/p')
         elif ((COMP_CWORD == 1)); then
-            words=$(gpuvet --help | sed -nE '/^Options/q; s/^  ([a-z]+) .*/\1/p')
+            words=$(gpuvet --help | sed -nE '1,/^Options/s/^  ([a-z]+) .*/\1/p')
         fi
         ;;
     esac

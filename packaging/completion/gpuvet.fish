@@ -9,7 +9,7 @@ end
 function __gpuvet_checks
     gpuvet check --list --format csv --no-header | cut -d, -f1
 end
-complete -c gpuvet -n __fish_use_subcommand -f -a '(gpuvet --help | sed -nE "/^Options/q; s/^  ([a-z]+) +/\1\t/p")'
+complete -c gpuvet -n __fish_use_subcommand -f -a '(gpuvet --help | sed -nE "1,/^Options/s/^  ([a-z]+) +/\1\t/p")'
 complete -c gpuvet -n 'string match -q -- "-*" (commandline -ct)' -f -a '(__gpuvet_options)'
 complete -c gpuvet -n '__fish_prev_arg_in -o --fields' -f -a '(__fish_complete_list , __gpuvet_fields)'
 complete -c gpuvet -n '__fish_prev_arg_in --explain --ignore --warn --fail' -f -a '(__fish_complete_list , __gpuvet_checks)'

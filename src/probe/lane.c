@@ -172,12 +172,11 @@ static void enter(struct lane *lane, enum stage stage)
 static void test_peers(struct lane *lane)
 {
     struct probe *probe = lane->probe;
-    for (size_t step = 1; step < probe->lane_count; step++) {
-        const struct lane *peer =
-            &probe->lanes[((size_t)(lane - probe->lanes) + step) % probe->lane_count];
+    const struct lane *last = &probe->lanes[probe->lane_count - 1];
+    for (const struct lane *peer = lane; (peer = peer == last ? probe->lanes : peer + 1) != lane;) {
         lane_claim(lane, false, peer);
         pthread_mutex_lock(&probe->lock);
-        bool runs = peer->state == PROBE_RUNNING;
+        bool runs = peer->state == PROBE_RUNNING; // NOLINT(*NullDereference): it is a lane.
         pthread_mutex_unlock(&probe->lock);
         if (runs)
             test_peer_copy(lane, peer);

@@ -103,15 +103,16 @@ static const gpuvet_vertex *vertex_of(const gpuvet_topology *topology, unsigned 
 }
 
 /* Peer copies over PCIe vary too much from one chipset to the next to have a least rate. */
-static void plan_routes(struct lane *lane, const gpuvet_topology *topology)
+static void plan_routes(const struct probe *probe, struct lane *lane,
+                        const gpuvet_topology *topology)
 {
     const gpuvet_vertex *own = vertex_of(topology, lane->index);
     lane->memory_node = -1;
-    if (!own)
+    if (!own || !lane->routes)
         return;
     plan_host_side(lane, own);
-    for (size_t i = 0; i < lane->probe->lane_count; i++) {
-        const gpuvet_vertex *peer = vertex_of(topology, lane->probe->lanes[i].index);
+    for (size_t i = 0; i < probe->lane_count; i++) {
+        const gpuvet_vertex *peer = vertex_of(topology, probe->lanes[i].index);
         bool is_nvlink = peer && peer != own && gpuvet_path_nvlinks(own, peer) > 0;
         if (peer && peer != own)
             lane->routes[i] = (struct peer_route){
@@ -152,7 +153,7 @@ gpuvet_status plan_lanes(struct probe *probe, const gpuvet_snapshot *snapshot,
     gpuvet_topology *topology;
     gpuvet_status status = gpuvet_topology_new(snapshot, &topology);
     for (size_t i = 0; i < probe->lane_count && status == GPUVET_OK; i++)
-        plan_routes(&probe->lanes[i], topology);
+        plan_routes(probe, &probe->lanes[i], topology);
     gpuvet_topology_free(topology);
     return status;
 }

@@ -145,7 +145,7 @@ def test_completion(shell, typed, offered):
     environment = ENVIRONMENT | {"PATH": f"{BUILD}:{ENVIRONMENT['PATH']}"}
     line = [shell, "-c", COMPLETERS[shell].format(f"gpuvet {typed}")]
     assert offered in subprocess.check_output(
-        line, cwd=PROJECT / "packaging/completion", env=environment, text=True
+        line, cwd=PROJECT / "packaging/completion", env=environment, text=True, timeout=30
     )
 
 

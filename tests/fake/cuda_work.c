@@ -34,8 +34,8 @@ static struct context {
     double clock;
     double events[2];
     unsigned event_count;
-    void *pinned[4];
     unsigned pinned_count;
+    void *pinned[4];
     const struct context *peer;
 } contexts[MAX_CONTEXTS];
 
