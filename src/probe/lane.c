@@ -98,7 +98,7 @@ bool lane_finish_call(struct lane *lane, int code)
         lane->probe->cuda.cuGetErrorName(code, &name);
     pthread_mutex_lock(&lane->probe->lock);
     if (code && state_after(lane->call, code) == PROBE_HIDDEN)
-        lane_end(lane, PROBE_HIDDEN, "CUDA does not show it; see CUDA_VISIBLE_DEVICES");
+        lane_end(lane, PROBE_HIDDEN, HIDDEN_PROBLEM);
     else if (code)
         lane_end(lane, state_after(lane->call, code), "%s gave error %d (%s)", lane->call, code,
                  name ? name : "unnamed");

@@ -50,10 +50,26 @@ static bool may_be_taken(const gpuvet_part *gpu, char reason[USE_SIZE])
     return doubt || may_be_slurms(node, reason);
 }
 
-static void screen(struct lane *lane, const gpuvet_part *gpu, const gpuvet_probe_settings *settings)
+/* Where only CUDA can tell, the lane finds out as it starts. */
+static bool is_hidden(const gpuvet_snapshot *snapshot, const gpuvet_part *gpu)
+{
+    gpuvet_status status = getenv("CUDA_VISIBLE_DEVICES") ? GPUVET_OK : GPUVET_ERROR_UNCERTAIN;
+    const gpuvet_part *visible = NULL;
+    for (unsigned ordinal = 0; status == GPUVET_OK && visible != gpu; ordinal++) {
+        char name[24];
+        snprintf(name, sizeof name, "cuda:%u", ordinal);
+        status = gpuvet_snapshot_find_gpu(snapshot, name, &visible);
+    }
+    return status == GPUVET_ERROR_NOT_FOUND;
+}
+
+static void screen(struct lane *lane, const gpuvet_snapshot *snapshot, const gpuvet_part *gpu,
+                   const gpuvet_probe_settings *settings)
 {
     char reason[USE_SIZE];
-    if (!part_has(gpu, F_REACHABLE) || !*lane->bus_id)
+    if (is_hidden(snapshot, gpu))
+        lane_end(lane, PROBE_HIDDEN, HIDDEN_PROBLEM);
+    else if (!part_has(gpu, F_REACHABLE) || !*lane->bus_id)
         lane_skip(lane, "it does not answer");
     else if (part_is(gpu, F_MIG_MODE, true))
         lane_skip(lane, "it has MIG on");
@@ -148,7 +164,7 @@ gpuvet_status plan_lanes(struct probe *probe, const gpuvet_snapshot *snapshot,
             return fail_no_memory();
         snprintf(lane->bus_id, sizeof lane->bus_id, "%s",
                  part_has(gpu, F_BUS_ID) ? part_text(gpu, F_BUS_ID) : "");
-        screen(lane, gpu, settings);
+        screen(lane, snapshot, gpu, settings);
     }
     gpuvet_topology *topology;
     gpuvet_status status = gpuvet_topology_new(snapshot, &topology);

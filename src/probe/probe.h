@@ -17,6 +17,7 @@
 #define HOST_COPY_SIZE (128 * MIB)
 #define PEER_COPY_SIZE (256 * MIB)
 
+#define HIDDEN_PROBLEM "CUDA does not show it; see CUDA_VISIBLE_DEVICES"
 enum { PROBLEM_SIZE = 256 };
 
 /* In the test's unit. Below `least` it is a finding; 0 if the rate cannot be foretold. */

@@ -251,8 +251,9 @@ def test_among_slurm_jobs_only_ones_own_gpus_are_tested(probe, install):
     machine.files |= procfs.process_files(9700, ["slurmstepd: [41.batch]"], 0) | {
         "proc/9700/comm": "slurmstepd\n"
     }
+    machine.add_process(0, 4242, 2**30)
     node = install(machine)
-    assert "job 41" in probe(node, status=3)[0][0]["evidence"]
+    assert "job 41" in probe(node, status=3)[0][1]["evidence"]
     probe(node, status=3, env={"SLURM_JOB_ID": "42"})
     assert touched(node) == set()
     probe(node, env={"SLURM_JOB_ID": "42", "CUDA_VISIBLE_DEVICES": "6,7"})
