@@ -30,7 +30,8 @@ missing = []
 foreach name, package : packages
   found = dependency(name, static: portable, required: false, method: 'pkg-config')
   if not found.found()
-    missing += '@0@ (or @1@)'.format(package[0], package[1])
+    advice = '@0@ (or @1@)'.format(package[0], package[1])
+    missing += advice in missing ? [] : [advice]
   elif name in ['json-c', 'expat']
     linked_libraries += found
   else
