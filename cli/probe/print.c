@@ -82,11 +82,11 @@ static void print_for_people(const struct judgement *judgement, const struct opt
         const gpuvet_part *gpu = gpus.parts[i];
         if (gpuvet_part_count(gpu, GPUVET_SCOPE_TEST))
             gpus.parts[tested++] = gpu;
-        if (has_value(gpu, "probe.problem"))
-            printf("GPU %" PRIu64 " %s: %s.\n", uint_or(gpu, "index", 0),
-                   gpuvet_part_count(gpu, GPUVET_SCOPE_TEST) ? "did not finish" : "was not tested",
-                   text_or(gpu, "probe.problem", ""));
-        has_spoken |= has_value(gpu, "probe.problem");
+        bool is_hidden = value_is(gpu, "probe.state", "hidden");
+        if (is_hidden)
+            printf("GPU %" PRIu64 " was left out: %s.\n", uint_or(gpu, "index", 0),
+                   text_or(gpu, "probe.problem", "CUDA hides it"));
+        has_spoken |= is_hidden;
     }
     fputs(has_spoken ? "\n" : "", stdout);
     if (tested) {

@@ -4,18 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A GPU that is hidden from CUDA was not asked for. Any other that was not tested is unknown. */
-static bool is_complete(const gpuvet_part *node)
+static bool has_tested_any(const gpuvet_part *node)
 {
-    bool any_is_done = false;
     for (size_t i = 0; i < gpuvet_part_count(node, GPUVET_SCOPE_GPU); i++) {
-        const gpuvet_part *gpu = gpuvet_part_child(node, GPUVET_SCOPE_GPU, i);
-        if (value_is(gpu, "probe.state", "done"))
-            any_is_done = true;
-        else if (has_value(gpu, "probe.state") && !value_is(gpu, "probe.state", "hidden"))
-            return false;
+        if (value_is(gpuvet_part_child(node, GPUVET_SCOPE_GPU, i), "probe.state", "done"))
+            return true;
     }
-    return any_is_done;
+    return false;
 }
 
 static int conclude(const struct options *options, const gpuvet_snapshot *snapshot,
@@ -26,8 +21,8 @@ static int conclude(const struct options *options, const gpuvet_snapshot *snapsh
     if (status != EXIT_DONE)
         return status;
     struct judgement judgement = {gpuvet_snapshot_node(snapshot), result,
-                                  gpuvet_report_verdict(result), "; not every GPU was tested."};
-    if (judgement.verdict < GPUVET_UNKNOWN && !is_complete(judgement.node))
+                                  gpuvet_report_verdict(result), "; no GPU was tested."};
+    if (judgement.verdict < GPUVET_UNKNOWN && !has_tested_any(judgement.node))
         judgement.verdict = GPUVET_UNKNOWN;
     const char *path = options->text[OPTION_SAVE];
     if (!path || strcmp(path, "-") != 0)

@@ -210,7 +210,8 @@ static void fill_row(const void *data, size_t row, size_t column, struct cell *c
                 cell, "%.1f",
                 (traffic(gpu, column == NVLINK, true) + traffic(gpu, column == NVLINK, false)) /
                     1e9);
-    } else if (!has_value(gpu, "reachable") && meter != METER_LOAD) {
+    } else if (!has_value(gpu, "reachable") && !has_value(gpu, "utilization.gpu") &&
+               meter != METER_LOAD) {
         cell_from_text(cell, NULL);
     } else if (meter == METER_LOAD && !has_value(gpu, "utilization.gpu") &&
                uint_or(gpu, "mig.count", 0)) {

@@ -54,6 +54,15 @@ static void print_heading(const struct view *view, size_t width)
     putchar('\n');
 }
 
+static bool all_gpus_have(const gpuvet_part *node, const char *field)
+{
+    for (size_t i = 0; i < gpuvet_part_count(node, GPUVET_SCOPE_GPU); i++) {
+        if (!has_value(gpuvet_part_child(node, GPUVET_SCOPE_GPU, i), field))
+            return false;
+    }
+    return true;
+}
+
 static void print_banner(const struct view *view, size_t width)
 {
     static const enum tone tones[] = {TONE_GOOD, TONE_WARNING, TONE_WARNING, TONE_BAD};
@@ -74,6 +83,9 @@ static void print_banner(const struct view *view, size_t width)
     } else if (!view->report) {
         cell_append(&line, view->samples ? "checking" : "starting the driver");
         line.tone = TONE_FAINT;
+    } else if (!is_saved && gpuvet_report_verdict(view->report) < GPUVET_UNKNOWN &&
+               !all_gpus_have(node, "reachable")) {
+        cell_append(&line, "UNKNOWN: a GPU does not answer");
     } else {
         const gpuvet_finding *finding;
         line.tone = tones[gpuvet_report_verdict(view->report)];
@@ -108,6 +120,8 @@ static void print_footer(const struct view *view, size_t processes, size_t width
             cell_append(&line, "  k signal  s sort: %s  / filter%s%s  %zu process%s",
                         order_names[view->order], *view->filter ? ": " : "", view->filter,
                         processes, processes == 1 ? "" : "es");
+        if (view->tab == TAB_OVERVIEW && !all_gpus_have(node_in(view), "process.count"))
+            cell_append(&line, " known");
     }
     print_fitted(line.tone, line.label, width);
     putchar('\n');

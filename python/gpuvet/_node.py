@@ -71,7 +71,8 @@ class Node:
         timeout: float | None = TIMEOUT,
     ) -> Snapshot:
         """A GPU that takes longer than `timeout` seconds has the reason "timed_out"."""
-        return self._read(make_request(fields, gpus, timeout))
+        names = fields if isinstance(fields, str) else ",".join(fields)
+        return Snapshot(self._read(make_request(names, gpus, timeout))._handle, names)
 
     def check(
         self,
@@ -138,6 +139,9 @@ class Poller:
         """For what is no number, or has a reason in place of one."""
         gpus = Snapshot(handle).gpus
         for gpu in gpus:
+            gpu.update(
+                {name: gpu[name] for name in self._names if gpu.parent and name in gpu.parent}
+            )
             for name in set(gpu).difference(self._names):
                 del gpu[name]
         return gpus

@@ -37,7 +37,7 @@ def fields() -> list[Field]:
 @functools.lru_cache(maxsize=1024)
 def field_named(name: str) -> Field:
     """By its name or alias."""
-    if not (field := c.pointer("field_find", name)):
+    if not isinstance(name, str) or not (field := c.pointer("field_find", c.encode(name))):
         raise KeyError(name)
     return describe_field(field)
 

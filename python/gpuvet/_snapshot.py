@@ -20,8 +20,14 @@ MAX_INPUT_SIZE = 64 << 20
 class Snapshot:
     """All that was read of a node at one moment. It never changes."""
 
-    def __init__(self, handle: c.Owned) -> None:
+    def __init__(self, handle: c.Owned, fields: str = "*") -> None:
         self._handle = handle
+        self._fields = fields
+
+    def _require(self, *enough: str) -> None:
+        """What was not read would otherwise pass for healthy, idle or unconnected."""
+        if not set(enough) & set(self._fields.replace(",", " ").split()):
+            raise c.UncertainError(f"only {self._fields!r} was read; read {enough[0]!r} too")
 
     def __reduce__(self) -> tuple[object, ...]:
         return loads, (self.to_json(),)
@@ -66,27 +72,31 @@ class Snapshot:
         copy = c.new("snapshot")
         c.attempt("snapshot_copy", copy, self._handle)
         c.call("snapshot_anonymize", None, copy)
-        return Snapshot(copy)
+        return Snapshot(copy, self._fields)
 
     def check(self, since: Snapshot | None = None, **expectations: c.Setting) -> Report:
         """The keywords are the options of `gpuvet check`, such as expect_gpus=8 or ignore=[...]."""
         from ._analyses import check
 
+        self._require("checks", "*")
         return check(self, since, expectations)
 
     def paths(self) -> list[Path]:
         from ._analyses import paths
 
+        self._require("*")
         return paths(self)
 
     def place(self, gpus: int = 1, **wishes: c.Setting) -> Placement:
         """The keywords are the options of `gpuvet place`, such as min_memory="40GiB"."""
         from ._analyses import place
 
+        self._require("*")
         return place(self, {"gpus": gpus, **wishes})
 
     def nccl_xml(self) -> str:
         """For NCCL_TOPO_FILE."""
+        self._require("*")
         return c.take_text("topology_to_nccl_xml", c.new("topology", self._handle))
 
 
@@ -106,5 +116,5 @@ def load(path: str | os.PathLike[str]) -> Snapshot:
 def demo(machine: str | None = None) -> Snapshot:
     """A simulated node, as with --demo."""
     handle = c.new("snapshot")
-    c.attempt("snapshot_demo", handle, machine)
+    c.attempt("snapshot_demo", handle, None if machine is None else c.encode(machine))
     return Snapshot(handle)

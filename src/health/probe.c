@@ -66,7 +66,7 @@ static struct standard standard_for(const gpuvet_part *test)
     /* A small card at its power limit may run at less than half of its highest clock. */
     if (name_of(test) == TEST_TENSOR && (part_uint_or(test->parent, F_PROBE_EVENTS, 0) &
                                          (EVENT_BIT_POWER_CAP | EVENT_BIT_SET_CLOCKS)))
-        own.least = 0;
+        own.least /= 3;
     double least = test_tolerance(name_of(test)) * median;
     return least > own.least ? (struct standard){median, least, true} : own;
 }
@@ -177,17 +177,24 @@ void judge_peer_results(struct inspection *inspection, const gpuvet_part *gpu)
     }
 }
 
+static const char *problem_of(const gpuvet_part *gpu)
+{
+    return part_has(gpu, F_PROBE_PROBLEM) ? part_text(gpu, F_PROBE_PROBLEM) : "it did not finish";
+}
+
 void judge_probe(struct inspection *inspection, const gpuvet_part *gpu)
 {
     uint64_t state = part_uint_or(gpu, F_PROBE_STATE, PROBE_HIDDEN);
-    const char *problem =
-        part_has(gpu, F_PROBE_PROBLEM) ? part_text(gpu, F_PROBE_PROBLEM) : "it did not finish";
     if (state == PROBE_NO_START || state == PROBE_FAILED || state == PROBE_HUNG)
         found(inspection, gpu, GPUVET_FAIL,
               state == PROBE_NO_START ? GPUVET_ACTION_FIX_CONFIGURATION : GPUVET_ACTION_RESET, "%s",
-              problem);
+              problem_of(gpu));
     else if (state == PROBE_DONE)
         applies(inspection);
-    else if (state != PROBE_HIDDEN)
-        not_checked(inspection, problem);
+}
+
+void judge_probe_skipped(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    if (part_is(gpu, F_PROBE_STATE, PROBE_SKIPPED) || part_is(gpu, F_PROBE_STATE, PROBE_STOPPED))
+        found(inspection, gpu, GPUVET_UNKNOWN, GPUVET_ACTION_WAIT, "%s", problem_of(gpu));
 }

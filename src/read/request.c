@@ -135,6 +135,7 @@ void gpuvet_request_add_probe(gpuvet_request *request)
         {F_C2C_STATE, F_C2C_STATE},           {F_PCIE_GEN_MAX, F_PCIE_GEN_MAX},
     };
     gpuvet_request_add_checks(request, NULL);
+    gpuvet_request_add_topology(request);
     add_counters(request);
     add_ranges(request, fields, COUNT_OF(fields));
 }

@@ -59,6 +59,18 @@ def test_expectations_come_from_the_link_and_the_clocks(probe):
     assert expected["tensor"] == pytest.approx(640 * 1980 / 1900, abs=0.1)
 
 
+@pytest.mark.parametrize("build", [machines.hgx_h100, machines.v100_cube_mesh, machines.gb200_tray])
+def test_saving_changes_no_result(gpuvet, probe, build):
+    machine = build().give_cuda()
+    assert gpuvet("probe --json", machine).json == probe(machine)[0]
+
+
+def test_a_power_cap_does_not_excuse_any_clock(probe):
+    machine = vm()
+    machine.gpus[0] |= {"cuda/tensor": [20, 60, 132], "CurrentClocksEventReasons": 4}
+    probe(machine, status=1)[1].only("fail", "probe.gpu_rate")
+
+
 def test_the_report_says_what_was_not_tested(gpuvet):
     out = gpuvet("probe", vm()).out
     assert "55.0 (50)" in out
@@ -228,7 +240,7 @@ def test_a_gpu_that_is_or_may_be_in_use_is_left_alone(probe, install, use):
     node = install(machine)
     rows, report = probe(node, "--gpu 0,1,2", status=3)
     assert (faults(rows), touched(node)) == ([(1, "all", "skipped")], {0, 2})
-    assert "probe.run" in report.not_checked
+    assert report.only("unknown", "probe.skipped")["gpu"] == 1
     assert faults(probe(node, "--gpu 1 --force")[0]) == []
 
 
@@ -239,10 +251,7 @@ def test_a_gpu_that_a_run_holds_is_left_alone(gpuvet, command, install):
         line, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as run:
         run.stdout.readline()
-        assert (
-            "GPU 0 was not tested: a run or another probe holds it."
-            in gpuvet("probe", node, status=3).out
-        )
+        assert "GPU 0: a run or another probe holds it" in gpuvet("probe", node, status=3).out
     assert touched(node) == set()
 
 

@@ -66,7 +66,7 @@ def test_readings_and_reasons(python):
         [process] = busy.parts("process")
         assert (process["process.pid"], process["index"], process["count"]) == (4242, 2, 8)
         assert snapshot.gpu(busy["uuid"]) is busy
-        for name in "no.such.field", "process.pid":
+        for name in "no.such.field", "process.pid", 0, None:
             with pytest.raises(KeyError):
                 good[name]
         [finding] = node.check().findings
@@ -86,6 +86,8 @@ def test_readings_and_reasons(python):
         ("node.read('a\\0b')", "InputError"),
         ("node.check(expect_gpus='many')", "InputError"),
         ("node.place(2)", "UnmetError"),
+        ("node.read('index').check()", "UncertainError"),
+        ("node.read('checks').place()", "UncertainError"),
         ("gpuvet.loads('{')", "InputError"),
     ],
 )

@@ -76,6 +76,14 @@ def test_a_card_has_the_readings(frame):
     assert re.search(r"4242 .* 77 +40960 MiB .* 1:02:05 +python3 train.py", text), text
 
 
+def test_what_cannot_be_read_is_not_shown_as_fine(frame):
+    machine = machines.hgx_h100()
+    machine.gpus[1]["MemoryInfo"] = {"error": 15}
+    machine.gpus[2]["ComputeRunningProcesses"] = {"error": 4}
+    lines = frame("80x24", machine)
+    assert ("UNKNOWN" in lines[1], "lost" in lines[4], lines[-1][-5:]) == (True, True, "known")
+
+
 def test_mig_instances(frame):
     assert sum(line.startswith("  MIG ") for line in frame("80x40", "gpus", machines.mig())) >= 2
 
