@@ -28,11 +28,6 @@ enum { TICKS_A_SECOND = 4 };
 /* Seconds that a killed child gets to end. One that needs more is stuck in the kernel. */
 static const double KILL_PATIENCE = 0.05;
 
-struct reply {
-    struct outcome outcome;
-    size_t json_size;
-};
-
 static void keep_only_the_socket(int socket)
 {
     int kept = fcntl(socket, F_DUPFD, CHILD_SOCKET + 1);
@@ -84,17 +79,28 @@ bool child_send(const void *header, size_t header_size, const char *text, size_t
     return sent > 0;
 }
 
-static bool send_reply(const struct source *source, gpuvet_status status)
+bool child_send_snapshot(struct reply *reply, size_t header_size, const gpuvet_snapshot *snapshot)
 {
-    struct reply reply = {.outcome.status = status};
     char *json = NULL;
-    if (gpuvet_snapshot_save(source->snapshot, GPUVET_SAVE_SECRETS, &json) != GPUVET_OK)
-        reply.outcome.status = GPUVET_ERROR_NO_MEMORY;
-    reply.json_size = json ? strlen(json) : 0;
-    snprintf(reply.outcome.message, sizeof reply.outcome.message, "%s", gpuvet_last_error());
-    bool sent = child_send(&reply, sizeof reply, json, reply.json_size);
+    if (gpuvet_snapshot_save(snapshot, GPUVET_SAVE_SECRETS, &json) != GPUVET_OK)
+        reply->outcome = outcome_of(GPUVET_ERROR_NO_MEMORY);
+    reply->json_size = json ? strlen(json) : 0;
+    bool sent = child_send(reply, header_size, json, reply->json_size);
     gpuvet_text_free(json);
     return sent;
+}
+
+struct outcome outcome_of(gpuvet_status status)
+{
+    struct outcome outcome = {status};
+    snprintf(outcome.message, sizeof outcome.message, "%s", gpuvet_last_error());
+    return outcome;
+}
+
+static bool send_reply(const struct source *source, gpuvet_status status)
+{
+    return child_send_snapshot(&(struct reply){outcome_of(status)}, sizeof(struct reply),
+                               source->snapshot);
 }
 
 static _Noreturn void serve(struct source *source)
@@ -177,11 +183,8 @@ static bool receive_reply(struct source *source)
     gpuvet_status status = received && reply.json_size
                                ? gpuvet_snapshot_load(source->snapshot, json, reply.json_size)
                                : GPUVET_OK;
-    if (status != GPUVET_OK) {
-        source->outcome.status = status;
-        snprintf(source->outcome.message, sizeof source->outcome.message, "%s",
-                 gpuvet_last_error());
-    }
+    if (status != GPUVET_OK)
+        source->outcome = outcome_of(status);
     free(json);
     return received;
 }

@@ -182,6 +182,9 @@ const char *text_or(const gpuvet_part *part, const char *name, const char *fallb
 /* Whether a BOOL or CHOICE field is present and has the value of this name. */
 bool value_is(const gpuvet_part *part, const char *name, const char *choice);
 
+/* A cluster UUID of all zeros means that node alone. */
+bool names_a_cluster(const char *uuid);
+
 /* files.c */
 
 /* Reads a file, or standard input for "-", but no more than `limit` + 1 bytes. Caller frees. */

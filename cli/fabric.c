@@ -73,7 +73,7 @@ bool describe_fabric(const gpuvet_part *gpu, struct cell *cell)
     if (value_is(gpu, "fabric.health.partition_assigned", "false"))
         cell_append(cell, ", in no partition");
     const char *cluster = text_or(gpu, "fabric.clusterUuid", "");
-    if (cluster[strspn(cluster, "0-")])
+    if (names_a_cluster(cluster))
         cell_append(cell, ", clique %" PRIu64 " of cluster %.8s",
                     uint_or(gpu, "fabric.cliqueId", 0), cluster);
     else if (value_is(gpu, "fabric.status", "success"))

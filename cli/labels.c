@@ -19,7 +19,7 @@ static const char *shared_cluster(const gpuvet_part *node, uint64_t *clique)
         const char *own = text_or(gpu, "fabric.clusterUuid", "");
         if (!has_value(gpu, "reachable") && !*own)
             continue;
-        if (!value_is(gpu, "fabric.status", "success") || !own[strspn(own, "0-")] ||
+        if (!value_is(gpu, "fabric.status", "success") || !names_a_cluster(own) ||
             strspn(own, "0123456789abcdef-") != strlen("00000000-0000-0000-0000-000000000000") ||
             (cluster &&
              (strcmp(own, cluster) != 0 || uint_or(gpu, "fabric.cliqueId", 0) != *clique)))

@@ -110,3 +110,8 @@ double number_or(const gpuvet_part *part, const char *name, double fallback)
     double number;
     return gpuvet_get_real(part, field_named(name), &number) == GPUVET_PRESENT ? number : fallback;
 }
+
+bool names_a_cluster(const char *uuid)
+{
+    return uuid[strspn(uuid, "0-")];
+}

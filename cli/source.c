@@ -117,6 +117,16 @@ bool source_can_be_judged(const struct source *source)
             has_value(gpuvet_snapshot_node(source->snapshot), "driver.problem"));
 }
 
+int source_read_to_judge(struct source *source)
+{
+    source_try(source);
+    if (source_can_be_judged(source))
+        return EXIT_DONE;
+    if (*source->outcome.message)
+        complain(0, "%s", source->outcome.message);
+    return exit_status_for(source->outcome.status);
+}
+
 static const char *explain_silence(gpuvet_reason reason)
 {
     switch (reason) {

@@ -44,9 +44,12 @@ const gpuvet_part *source_try(struct source *source);
 /* Whether the last try left something to judge, as a driver that did not start does. */
 bool source_can_be_judged(const struct source *source);
 
+/* Tries, and reports a failure that leaves nothing to judge. Returns the exit status. */
+int source_read_to_judge(struct source *source);
+
 /*
- * The same, for commands that show readings. It reports failures and GPUs that could not be read,
- * and returns the exit status so far. `node` is NULL if there is nothing to show.
+ * As source_try(), for commands that show readings. It reports failures and GPUs that could not be
+ * read, and returns the exit status so far. `node` is NULL if there is nothing to show.
  */
 int source_read(struct source *source, const gpuvet_part **node);
 
@@ -100,6 +103,18 @@ pid_t child_fork(int *socket);
 
 /* In the child. False if the parent is gone. */
 bool child_send(const void *header, size_t header_size, const char *text, size_t text_size);
+
+/* The start of a header that a snapshot follows, as JSON. */
+struct reply {
+    struct outcome outcome;
+    size_t json_size;
+};
+
+/* The same for a header that starts with `reply`, whose size it fills in. */
+bool child_send_snapshot(struct reply *reply, size_t header_size, const gpuvet_snapshot *snapshot);
+
+/* With the library's last message. */
+struct outcome outcome_of(gpuvet_status status);
 
 /* In the parent. On failure errno is ETIMEDOUT, or something else if the child is gone. */
 bool child_receive(const struct source *source, void *buffer, size_t size);

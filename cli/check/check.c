@@ -57,12 +57,8 @@ int read_and_judge(struct source *source, const gpuvet_policy *policy, gpuvet_re
 {
     gpuvet_report_free(*result);
     *result = NULL;
-    source_try(source);
-    if (source_can_be_judged(source))
-        return report(gpuvet_check(source->snapshot, policy, result));
-    if (*source->outcome.message)
-        complain(0, "%s", source->outcome.message);
-    return exit_status_for(source->outcome.status);
+    int status = source_read_to_judge(source);
+    return status == EXIT_DONE ? report(gpuvet_check(source->snapshot, policy, result)) : status;
 }
 
 static bool is_starting(const gpuvet_report *result)

@@ -23,6 +23,7 @@ int status_for_bad_usage(char **argv);
 
 /* In capitals. */
 const char *verdict_word(gpuvet_verdict verdict);
+enum tone verdict_tone(gpuvet_verdict verdict);
 
 size_t count_not_checked(const gpuvet_report *report);
 

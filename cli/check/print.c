@@ -21,6 +21,11 @@ const char *verdict_word(gpuvet_verdict verdict)
     return verdicts[verdict].word;
 }
 
+enum tone verdict_tone(gpuvet_verdict verdict)
+{
+    return verdicts[verdict].tone;
+}
+
 static size_t count_findings(const gpuvet_report *report)
 {
     size_t count = 0;

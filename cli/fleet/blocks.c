@@ -46,7 +46,7 @@ static void print_block(const gpuvet_member **members, size_t count, enum format
     bool is_shared =
         domain && (*members)->rack &&
         !domain->cluster_uuid[strspn(domain->cluster_uuid, "0123456789abcdefABCDEF-")] &&
-        domain->cluster_uuid[strspn(domain->cluster_uuid, "0-")];
+        names_a_cluster(domain->cluster_uuid);
     if (is_shared)
         cell_append(&name, "nvl_%s_%" PRIu64, domain->cluster_uuid, domain->clique_id);
     else

@@ -14,10 +14,9 @@
 #include "probe/probe.h"
 
 struct message {
+    struct reply reply; /* Only of the last. */
     bool is_last;
     double share;
-    struct outcome outcome;
-    size_t json_size;
 };
 
 struct claims {
@@ -55,12 +54,8 @@ static _Noreturn void run_child(const struct source *source, gpuvet_probe_settin
                                               options->text[OPTION_NVML_LIBRARY], &context);
     if (status == GPUVET_OK)
         status = gpuvet_probe(context, source->request, source->snapshot, &settings, after);
-    struct message message = {true, .outcome.status = status};
-    snprintf(message.outcome.message, sizeof message.outcome.message, "%s", gpuvet_last_error());
-    char *json = NULL;
-    gpuvet_snapshot_save(after, 0, &json);
-    message.json_size = json ? strlen(json) : 0;
-    child_send(&message, sizeof message, json, message.json_size);
+    struct message message = {{outcome_of(status)}, true};
+    child_send_snapshot(&message.reply, sizeof message, after);
     _exit(0);
 }
 
@@ -92,21 +87,22 @@ static int await_results(struct source *source, gpuvet_snapshot *after)
             draw_progress(message.share, options->number[OPTION_DURATION]);
     }
     fputs(draws ? "\r\033[K" : "", stderr);
-    char *json = must(malloc(is_alive ? message.json_size + 1 : 1));
-    is_alive = is_alive && child_receive(source, json, message.json_size);
+    char *json = must(malloc(is_alive ? message.reply.json_size + 1 : 1));
+    is_alive = is_alive && child_receive(source, json, message.reply.json_size);
     source->child_is_stuck = true; /* It has let go of every GPU that would let it. */
     int status =
         is_alive
-            ? report(gpuvet_snapshot_load(after, json, message.json_size))
+            ? report(gpuvet_snapshot_load(after, json, message.reply.json_size))
             : complain(EXIT_UNKNOWN,
                        "the NVIDIA driver %s during the probe. Look for Xid errors in 'dmesg', "
                        "and try each GPU alone with --gpu.",
                        errno == ETIMEDOUT ? "hung" : "crashed");
     free(json);
-    if (status != EXIT_DONE || message.outcome.status == GPUVET_OK ||
+    if (status != EXIT_DONE || message.reply.outcome.status == GPUVET_OK ||
         has_value(gpuvet_snapshot_node(after), "driver.problem"))
         return status;
-    return complain(exit_status_for(message.outcome.status), "%s", message.outcome.message);
+    return complain(exit_status_for(message.reply.outcome.status), "%s",
+                    message.reply.outcome.message);
 }
 
 int probe_in_child(struct source *source, const unsigned *gpus, size_t gpu_count,

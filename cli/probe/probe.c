@@ -54,11 +54,9 @@ static int probe_live(struct source *source, const struct options *options, gpuv
 
 static int probe(struct source *source, const struct options *options, gpuvet_policy *policy)
 {
-    gpuvet_report *result = NULL;
     gpuvet_request_add_probe(source->request);
     gpuvet_request_add_checks(source->request, policy);
-    int status = read_and_judge(source, policy, &result);
-    gpuvet_report_free(result);
+    int status = source_read_to_judge(source);
     if (status != EXIT_DONE)
         return status;
     bool has_gpus = gpuvet_part_count(gpuvet_snapshot_node(source->snapshot), GPUVET_SCOPE_GPU);

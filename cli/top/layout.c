@@ -65,7 +65,6 @@ static bool all_gpus_have(const gpuvet_part *node, const char *field)
 
 static void print_banner(const struct view *view, size_t width)
 {
-    static const enum tone tones[] = {TONE_GOOD, TONE_WARNING, TONE_WARNING, TONE_BAD};
     const gpuvet_part *node = node_in(view);
     bool is_saved = view->options->given & OPTION(FROM);
     double age = is_saved || !view->samples ? 0 : monotonic_seconds() - view->sample_time;
@@ -88,7 +87,7 @@ static void print_banner(const struct view *view, size_t width)
         cell_append(&line, "UNKNOWN: a GPU does not answer");
     } else {
         const gpuvet_finding *finding;
-        line.tone = tones[gpuvet_report_verdict(view->report)];
+        line.tone = verdict_tone(gpuvet_report_verdict(view->report));
         cell_append(&line, "%s", verdict_word(gpuvet_report_verdict(view->report)));
         for (size_t i = 0; (finding = gpuvet_report_finding(view->report, i)); i++)
             cell_append(&line, "%s%s on %s", i ? "; " : ": ",

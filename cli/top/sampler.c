@@ -22,21 +22,16 @@
 enum { HEALTH_INTERVAL = 30, HURRIED_INTERVAL = 2 };
 
 struct packet {
+    struct reply reply;
     bool is_health;
-    struct outcome outcome;
-    size_t json_size;
 };
 
 /* Ends the process if the parent is gone. */
 static void send_packet(const struct source *source, bool is_health)
 {
-    struct packet packet = {is_health, source->outcome};
-    char *json = NULL;
-    gpuvet_snapshot_save(source->snapshot, GPUVET_SAVE_SECRETS, &json);
-    packet.json_size = json ? strlen(json) : 0;
-    if (!child_send(&packet, sizeof packet, json, packet.json_size))
+    struct packet packet = {{source->outcome}, is_health};
+    if (!child_send_snapshot(&packet.reply, sizeof packet, source->snapshot))
         _exit(0);
-    gpuvet_text_free(json);
 }
 
 static const gpuvet_part *send_load(struct source *load)
@@ -151,18 +146,20 @@ static int take_packet(const struct packet *packet, const char *json, struct vie
 {
     gpuvet_snapshot *snapshot = NULL;
     gpuvet_snapshot_new(&snapshot);
-    bool is_loaded = gpuvet_snapshot_load(must(snapshot), json, packet->json_size) == GPUVET_OK;
+    bool is_loaded =
+        gpuvet_snapshot_load(must(snapshot), json, packet->reply.json_size) == GPUVET_OK;
     const gpuvet_part *node = gpuvet_snapshot_node(snapshot);
-    bool has_gpus = is_loaded && packet->outcome.status == GPUVET_OK &&
+    bool has_gpus = is_loaded && packet->reply.outcome.status == GPUVET_OK &&
                     gpuvet_part_count(node, GPUVET_SCOPE_GPU);
     if (!packet->is_health)
         snprintf(view->trouble, sizeof view->trouble, "%s",
-                 has_gpus                              ? ""
-                 : packet->outcome.status == GPUVET_OK ? "the driver lists no GPU"
-                                                       : packet->outcome.message);
-    int status = has_gpus || view->samples             ? EXIT_DONE
-                 : packet->outcome.status == GPUVET_OK ? EXIT_UNKNOWN
-                                                       : exit_status_for(packet->outcome.status);
+                 has_gpus                                    ? ""
+                 : packet->reply.outcome.status == GPUVET_OK ? "the driver lists no GPU"
+                                                             : packet->reply.outcome.message);
+    int status = has_gpus || view->samples ? EXIT_DONE
+                 : packet->reply.outcome.status == GPUVET_OK
+                     ? EXIT_UNKNOWN
+                     : exit_status_for(packet->reply.outcome.status);
     if (is_loaded && status == EXIT_DONE)
         (packet->is_health ? view_take_health : view_take_load)(view, &snapshot);
     gpuvet_snapshot_free(snapshot);
@@ -185,7 +182,7 @@ int feed_read(struct feed *feed, struct view *view)
     int status = EXIT_DONE;
     for (struct packet packet; status == EXIT_DONE && feed->size >= sizeof packet;) {
         memcpy(&packet, feed->received, sizeof packet);
-        size_t whole = sizeof packet + packet.json_size;
+        size_t whole = sizeof packet + packet.reply.json_size;
         if (feed->size < whole)
             break;
         status = take_packet(&packet, feed->received + sizeof packet, view);

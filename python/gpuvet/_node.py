@@ -59,10 +59,10 @@ class Node:
         """Whether a driver is installed. It starts no GPU."""
         return c.truth("driver_available", self._context)
 
-    def _read(self, request: c.Owned) -> Snapshot:
+    def _read(self, request: c.Owned) -> c.Owned:
         handle = c.new("snapshot")
         c.attempt("read", self._context, request, handle)
-        return Snapshot(handle)
+        return handle
 
     def read(
         self,
@@ -72,7 +72,7 @@ class Node:
     ) -> Snapshot:
         """A GPU that takes longer than `timeout` seconds has the reason "timed_out"."""
         names = fields if isinstance(fields, str) else ",".join(fields)
-        return Snapshot(self._read(make_request(names, gpus, timeout))._handle, names)
+        return Snapshot(self._read(make_request(names, gpus, timeout)), names)
 
     def check(
         self,
@@ -100,7 +100,7 @@ class Node:
         wishes = {"cpus": c.take_text("cpus_of_process", 0), **own, **wishes}
         request = make_request("", None, timeout)
         c.call("request_add_placement", None, request, c.configured("job", wishes), None)
-        return self._read(request).place(gpus, **wishes)
+        return Snapshot(self._read(request)).place(gpus, **wishes)
 
 
 class Poller:
@@ -151,7 +151,7 @@ class Poller:
         try:
             reader = self._spare.pop()
         except IndexError:
-            reader = self._prepare(self._node._read(self._request)._handle)
+            reader = self._prepare(self._node._read(self._request))
         else:
             if status := self._read(*reader[1]):
                 raise c.failure(status)
