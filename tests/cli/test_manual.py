@@ -16,6 +16,10 @@ from conftest import BUILD, ENVIRONMENT, PROGRAM, PROJECT
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("**/*.md"))]
 
 
+# Without --foreground it also sends SIGCONT, which can hang LeakSanitizer as the program ends.
+TIME_LIMIT = ["timeout", "--foreground", "--kill-after=20", "0.5"]
+
+
 def commands_shown():
     """Each call of gpuvet in a shell block, without what is around it."""
     for page in PAGES:
@@ -56,7 +60,7 @@ def test_a_command_of_the_manual_runs(folder, shown):
     )
     never_ends = {"-l", "-lms", "--loop", "--listen", "--textfile"} & set(words)
     line = [
-        *(["timeout", "0.5"] if never_ends else []),
+        *(TIME_LIMIT if never_ends else []),
         PROGRAM,
         *([] if reads_files else node.args),
         *words,
