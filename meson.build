@@ -51,7 +51,7 @@ linked_gpuvet = portable ? static_gpuvet : shared_gpuvet
 subdir('cli')
 
 # The build folder's top is where ./dev and the docs expect the program.
-program = executable('gpuvet', cli_sources,
+program = executable('gpuvet', [cli_sources, 'cli/main.c'],
   include_directories: [public_include, include_directories('cli')],
   link_with: linked_gpuvet,
   dependencies: program_libraries,

@@ -19,7 +19,6 @@ cli_sources = files(
   'labels.c',
   'list.c',
   'loop.c',
-  'main.c',
   'messages.c',
   'nvlink.c',
   'options.c',

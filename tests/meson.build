@@ -1,5 +1,6 @@
 nvml_header = declare_dependency(compile_args: ['-isystem', get_option('nvml_include')])
 subdir('fake')
+subdir('fuzz')
 
 cmocka = dependency('cmocka')
 foreach name : ['model', 'context', 'place']

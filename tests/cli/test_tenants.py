@@ -7,6 +7,7 @@ import grpc
 import pytest
 
 import machines
+from kubelets import pod
 from machines.tree import EMPTY_FOLDER
 
 pytest_plugins = ["serving"]
@@ -76,18 +77,6 @@ def test_fewer_names_where_fewer_can_be_found(gpuvet):
     assert " container ab12ab12ab12 " in gpuvet("ps", with_process(f"0::/docker/{ID}")).out
 
 
-def sized(number, *parts):
-    data = b"".join(part.encode() if isinstance(part, str) else part for part in parts)
-    size, length = b"", len(data)
-    while length > 127:
-        size, length = size + bytes([length & 127 | 128]), length >> 7
-    return bytes([number << 3 | 2]) + size + bytes([length]) + data
-
-
-def pod(namespace, name, container, *devices):
-    held = sized(2, sized(1, "nvidia.com/gpu"), *(sized(2, device) for device in devices))
-    cpu = b"\x18\x85\x01"  # A number, which is to be passed over.
-    return sized(1, sized(1, name), sized(2, namespace), sized(3, sized(1, container), cpu, held))
 
 
 @contextlib.contextmanager
