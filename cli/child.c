@@ -54,6 +54,7 @@ pid_t child_fork(int *socket)
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         signal(SIGINT, SIG_IGN);
+        unsetenv("NVML_MPS_DEVICE_ENUMERATION"); /* It would hide the GPUs. */
         keep_only_the_socket(sockets[1]);
         mallopt(M_ARENA_MAX, 1); /* Setting up an arena for a worker costs more than sharing one. */
         return 0;

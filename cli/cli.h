@@ -187,6 +187,9 @@ bool names_a_cluster(const char *uuid);
 
 /* files.c */
 
+/* Closes a stream of open_memstream(), and ends the program if that ran out of memory. */
+void close_memory(FILE *stream);
+
 /* Reads a file, or standard input for "-", but no more than `limit` + 1 bytes. Caller frees. */
 int read_file(const char *path, size_t limit, char **data, size_t *size);
 

@@ -9,6 +9,14 @@
 
 #include "cli.h"
 
+/* glibc sets no error on such a stream, but one that could not grow is still full. */
+void close_memory(FILE *stream)
+{
+    bool has_room = putc(' ', stream) != EOF && fseek(stream, -1, SEEK_CUR) == 0;
+    if (fclose(stream) != 0 || !has_room)
+        must(NULL);
+}
+
 int read_stream(FILE *file, size_t limit, char **data, size_t *size)
 {
     struct stat about;

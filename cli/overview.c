@@ -139,7 +139,7 @@ static bool describe_idle_links(const gpuvet_part *gpu, struct cell *line)
         count += value_is(link, "nvlink.state", "active") &&
                  value_is(link, "nvlink.peer_traffic", "false");
     }
-    cell_append(line, "%zu of the links that are up cannot carry peer traffic", count);
+    cell_append(line, "%zu of its active links cannot carry peer traffic", count);
     line->tone = TONE_WARNING;
     return count > 0;
 }

@@ -49,7 +49,7 @@ typedef struct gpuvet_field gpuvet_field;       /**< One kind of reading. */
 typedef enum gpuvet_status {
     GPUVET_OK = 0,
     GPUVET_ERROR_ARGUMENT = 1,  /**< An argument makes no sense. */
-    GPUVET_ERROR_NO_MEMORY = 2, /**< Out of memory or threads. */
+    GPUVET_ERROR_NO_MEMORY = 2, /**< Out of memory, threads or file descriptors. */
     GPUVET_ERROR_NOT_FOUND = 3, /**< There is no such GPU, link or field. */
     GPUVET_ERROR_INPUT = 4,     /**< A file is malformed, too large or of a later format. */
     GPUVET_ERROR_DRIVER = 5,    /**< The driver did not start; field `driver.state` says why. */
@@ -913,8 +913,10 @@ typedef struct gpuvet_outlier {
 /**
  * Either may be NULL, and neither needs to outlast the call. Nodes of the same model as @p good are
  * expected to be like it, and compared with it in place of each other.
+ *
+ * @param now  Seconds since 1970. A snapshot's own time is not believed if it lies ahead of this.
  */
-gpuvet_status gpuvet_fleet_new(const gpuvet_policy *policy, const gpuvet_snapshot *good,
+gpuvet_status gpuvet_fleet_new(const gpuvet_policy *policy, const gpuvet_snapshot *good, double now,
                                gpuvet_fleet **fleet);
 void gpuvet_fleet_free(gpuvet_fleet *fleet);
 

@@ -9,3 +9,10 @@ foreach name : ['model', 'context', 'place']
     link_with: static_gpuvet,
     dependencies: [cmocka, threads, dl])
 endforeach
+foreach name : ['inspect', 'starve']
+  executable(name, 'unit/' + name + '.c',
+    include_directories: public_include,
+    link_with: static_gpuvet,
+    link_args: name == 'starve' ? ['-Wl,--wrap=json_tokener_parse_ex'] : [],
+    dependencies: dl)
+endforeach

@@ -51,7 +51,7 @@ static void print_block(const gpuvet_member **members, size_t count, enum format
         cell_append(&name, "nvl_%s_%" PRIu64, domain->cluster_uuid, domain->clique_id);
     else
         cell_append(&name, "only_%s", (*members)->name);
-    char *hosts = fold(members, count);
+    char *hosts = for_slurm(fold(members, count));
     printf(format == FORMAT_SLURM_CONF ? "BlockName=%s Nodes=%s\n"
                                        : "      - block: %s\n        nodes: \"%s\"\n",
            name.label, hosts);

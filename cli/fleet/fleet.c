@@ -19,7 +19,8 @@ static int open_fleet(const struct options *options, gpuvet_fleet **fleet)
     if (status == EXIT_DONE && like)
         status = load_snapshot(like, &good);
     if (status == EXIT_DONE)
-        status = report_on_file(gpuvet_fleet_new(policy, good, fleet), like ? like : "the fleet");
+        status = report_on_file(gpuvet_fleet_new(policy, good, (double)time(NULL), fleet),
+                                like ? like : "the fleet");
     gpuvet_snapshot_free(good);
     gpuvet_policy_free(policy);
     return status;
@@ -44,8 +45,10 @@ static int pick(const struct view *view, const struct options *options)
     char *hosts;
     int status = report(gpuvet_fleet_pick(view->fleet, (size_t)options->number[OPTION_PICK],
                                           view->now - view->max_age, &hosts));
-    if (status == EXIT_DONE)
-        printf(options->format == FORMAT_JSON ? "{\"hosts\":\"%s\"}\n" : "%s\n", hosts);
+    if (status != EXIT_DONE)
+        return status;
+    hosts = for_slurm(hosts);
+    printf(options->format == FORMAT_JSON ? "{\"hosts\":\"%s\"}\n" : "%s\n", hosts);
     gpuvet_text_free(hosts);
     return status;
 }

@@ -45,6 +45,9 @@ struct members all_members(const gpuvet_fleet *fleet);
 /* For the caller to free with gpuvet_text_free(). */
 char *fold(const gpuvet_member *const *members, size_t count);
 
+/* Takes over a host list, and gives one that every release of Slurm reads. */
+char *for_slurm(char *hosts);
+
 /* A word, a title, the hosts, and up to two details. Any but the first may be NULL.
  */
 struct paragraph {

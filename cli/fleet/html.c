@@ -123,7 +123,7 @@ int write_html(struct view view, const char *path)
     write_section(&view, "Findings", write_findings);
     write_section(&view, "Outliers", write_outliers);
     fputs("</body></html>", view.out);
-    fclose(view.out);
+    close_memory(view.out);
     int status = write_text(path, must(text));
     free(text);
     return status;

@@ -16,6 +16,19 @@ struct members all_members(const gpuvet_fleet *fleet)
     return members;
 }
 
+/* Older releases refuse any text after a range, as in "n[1-3]-gpu". */
+char *for_slurm(char *hosts)
+{
+    const char *end = strchr(hosts, ']');
+    while (end && strchr(",", end[1]))
+        end = strchr(end + 1, ']');
+    char *names;
+    if (!end || gpuvet_expand_hosts(hosts, &names) != GPUVET_OK)
+        return hosts;
+    gpuvet_text_free(hosts);
+    return names;
+}
+
 char *fold(const gpuvet_member *const *members, size_t count)
 {
     char *hosts;

@@ -39,8 +39,8 @@ int plan_variables(const struct plan *plan, size_t seat, variable_setter *set);
 
 struct rank {
     unsigned number;
-    unsigned count; /* On this node; at least one more than `number`. */
-    bool is_bound;  /* The launcher has given it CPUs of its own. */
+    unsigned count;   /* On this node; at least one more than `number`. */
+    bool shares_cpus; /* Not if the launcher has given it CPUs, or hides its peers' GPUs. */
 };
 
 int find_rank(struct rank *rank);

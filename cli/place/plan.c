@@ -168,7 +168,7 @@ static void list_finish(struct list *list, variable_setter *set, const char *nam
     char *value;
     if (!list->stream)
         return;
-    fclose(list->stream);
+    close_memory(list->stream);
     if (asprintf(&value, "%s%s", prefix, list->text) < 0)
         value = NULL;
     set(name, must(value));
@@ -213,6 +213,11 @@ int plan_variables(const struct plan *plan, size_t seat, variable_setter *set)
     const gpuvet_placement *placement = plan->placement;
     const gpuvet_part *port = gpuvet_placement_port(placement, 0, 0);
     bool names_nics = plan->options->given & OPTION(NCCL_NICS);
+    if (names_nics && port && !has_value(port, "port.kind"))
+        return complain(EXIT_UNKNOWN,
+                        "the file does not say what kind of NIC %s is; use a snapshot, "
+                        "or leave out --nccl-nics",
+                        text_or(port, "port.name", "this"));
     if (names_nics &&
         (!port || value_is(port, "port.kind", "efa") || value_is(port, "port.kind", "slingshot")))
         return complain(

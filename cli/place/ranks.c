@@ -8,13 +8,15 @@
 /* The innermost launcher first: torchrun may run under mpirun, and that under srun. */
 static const struct launcher {
     const char *rank;
-    const char *count; /* Slurm has none that is a plain number. */
+    const char *count;
+    bool needs_count;
 } launchers[] = {
-    {"LOCAL_RANK", "LOCAL_WORLD_SIZE"},
+    {"LOCAL_RANK", "LOCAL_WORLD_SIZE", .needs_count = true},
     {"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
     {"MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE"},
     {"MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
     {"PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"},
+    {"LOCAL_RANK", ""}, /* Container runtimes copy Slurm's rank to it, and mpirun passes that on. */
     {"SLURM_LOCALID", ""},
 };
 
@@ -71,18 +73,46 @@ static bool has_other_cpus(int pid)
     return differ;
 }
 
+/* Slurm lists the tasks of each node as in "2(x3),1". 0 if it does not tell. */
+static unsigned count_slurm_tasks(void)
+{
+    char *list = getenv("SLURM_STEP_TASKS_PER_NODE");
+    const char *own = getenv("SLURM_NODEID");
+    unsigned long nodes_before = own ? strtoul(own, NULL, 10) : 0;
+    while (list) {
+        unsigned long tasks = strtoul(list, &list, 10);
+        unsigned long nodes = strncmp(list, "(x", 2) == 0 ? strtoul(list + 2, NULL, 10) : 1;
+        if (nodes_before < nodes)
+            return tasks <= GPUVET_MAX_ENDPOINTS ? (unsigned)tasks : 0;
+        nodes_before -= nodes;
+        list = strchr(list, ',');
+        list = list ? list + 1 : NULL;
+    }
+    return 0;
+}
+
+/* With --gpus-per-task or --gpu-bind, a rank cannot tell which of the others are near it. */
+static bool slurm_hides_peers(void)
+{
+    const char *binding =
+        getenv("SLURM_TRES_BIND") ? getenv("SLURM_TRES_BIND") : getenv("SLURM_GPU_BIND");
+    return binding ? !strstr(binding, "none") : getenv("SLURM_GPUS_PER_TASK") != NULL;
+}
+
 int find_rank(struct rank *rank)
 {
     for (const struct launcher *launcher = launchers; launcher < launchers + COUNT_OF(launchers);
          launcher++) {
         const char *text = getenv(launcher->rank);
-        if (!text)
+        if (!text || (launcher->needs_count && !getenv(launcher->count)))
             continue;
         if (!parse_number(text, &rank->number))
             return complain(EXIT_USAGE, "%s is '%s', which is no rank", launcher->rank, text);
-        if (!parse_number(getenv(launcher->count), &rank->count) || rank->count <= rank->number)
-            rank->count = rank->number + 1;
-        rank->is_bound = has_other_cpus(find_launcher(launcher->rank));
+        bool is_counted = parse_number(getenv(launcher->count), &rank->count);
+        rank->count = is_counted ? rank->count : count_slurm_tasks();
+        rank->count = rank->count > rank->number ? rank->count : rank->number + 1;
+        rank->shares_cpus =
+            !has_other_cpus(find_launcher(launcher->rank)) && (is_counted || !slurm_hides_peers());
         return EXIT_DONE;
     }
     return complain(EXIT_USAGE, "--per-rank found no local rank; start this under torchrun, srun "

@@ -80,7 +80,7 @@ static int place_rank(struct plan *plan, size_t *seat)
         return status;
     snprintf(text, sizeof text, "%u", rank.count);
     gpuvet_job_set(plan->job, "ranks", text);
-    gpuvet_job_set(plan->job, "share-cpus", rank.is_bound ? "no" : "yes");
+    gpuvet_job_set(plan->job, "share-cpus", rank.shares_cpus ? "yes" : "no");
     status = plan_place(plan, -1);
     *seat = rank.number;
     if (status != EXIT_DONE)

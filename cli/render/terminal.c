@@ -44,7 +44,7 @@ void capture_begin(size_t width)
 
 char *capture_end(void)
 {
-    fclose(stdout);
+    close_memory(stdout);
     stdout = capture.real_output;
     capture.real_output = NULL;
     return must(capture.text);

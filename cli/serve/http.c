@@ -168,6 +168,18 @@ static void on_request(struct evhttp_request *request, void *argument)
     evhttp_send_reply(request, status, NULL, NULL);
 }
 
+/* IPv6's takes IPv4 too, where the system has both and has not been told otherwise. */
+static const char *any_address(void)
+{
+    int trial = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (trial < 0)
+        return "0.0.0.0";
+    int is_alone = 1;
+    getsockopt(trial, IPPROTO_IPV6, IPV6_V6ONLY, &is_alone, &(socklen_t){sizeof is_alone});
+    close(trial);
+    return is_alone ? "0.0.0.0" : "::";
+}
+
 /* Takes "HOST:PORT", "[IPV6]:PORT", ":PORT" for all addresses, or "PORT" for the loopback. */
 static bool split_address(const char *address, char host[NI_MAXHOST], uint16_t *port)
 {
@@ -176,13 +188,13 @@ static bool split_address(const char *address, char host[NI_MAXHOST], uint16_t *
     int length = colon ? (int)(colon - address) : 0;
     bool in_brackets = length >= 2 && *address == '[' && address[length - 1] == ']';
     if (length == 0)
-        snprintf(host, NI_MAXHOST, "%s", colon ? "0.0.0.0" : "127.0.0.1");
+        snprintf(host, NI_MAXHOST, "%s", colon ? any_address() : "127.0.0.1");
     else
         snprintf(host, NI_MAXHOST, "%.*s", length - 2 * in_brackets, address + in_brackets);
     unsigned long number = strtoul(digits, NULL, 10);
     *port = (uint16_t)number;
     return *digits && !digits[strspn(digits, "0123456789")] && number <= UINT16_MAX &&
-           (in_brackets || !strchr(host, ':'));
+           (in_brackets || !memchr(address, ':', (size_t)length));
 }
 
 static void say_where(struct evhttp_bound_socket *bound, const char *host)

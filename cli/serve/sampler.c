@@ -227,7 +227,8 @@ static bool take_sample(struct sampling *sampling, struct history *history)
     write_page(sampling, page, &summary);
     summary.legacy_size = write_legacy(sampling->source.snapshot, history, page);
     summary.is_last = is_spent(&sampling->source, history, summary.began);
-    bool sent = fclose(page) == 0 && child_send(&summary, sizeof summary, text, summary.size);
+    close_memory(page);
+    bool sent = child_send(&summary, sizeof summary, text, summary.size);
     free(text);
     return sent && !summary.is_last;
 }

@@ -234,6 +234,6 @@ char *lay_out(struct view *view, size_t width, size_t height)
     print_footer(view, processes.count, inner);
     place(frame, capture_end(), 0, 1, width);
     free(processes.parts);
-    fclose(frame);
+    close_memory(frame);
     return must(text);
 }

@@ -50,7 +50,7 @@ static int export(const struct wiring *wiring)
         size_t size;
         FILE *out = must(open_memstream(&text, &size));
         (format == FORMAT_DOT ? write_dot : write_svg)(wiring, out);
-        fclose(out);
+        close_memory(out);
     }
     if (status == EXIT_DONE) {
         char *whole = must(text);

@@ -24,8 +24,10 @@ spec:
       enableServiceLinks: false
       # The runtime shows it all GPUs, and it takes none from the scheduler.
       runtimeClassName: nvidia
+      # The GPU operator pauses this label to upgrade the driver, which we would keep loaded. From
+      # its release 26.7 on, use nvidia.com/gpu.deploy.client: then it waits for the pod to end.
       nodeSelector:
-        nvidia.com/gpu.present: "true"
+        nvidia.com/gpu.deploy.device-plugin: "true"
       # A node that is tainted for a fault is the one to watch.
       tolerations:
         - operator: Exists

@@ -5,17 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/clock.h"
 #include "model/error.h"
 #include "model/snapshot.h"
 
-gpuvet_status gpuvet_fleet_new(const gpuvet_policy *policy, const gpuvet_snapshot *good,
+gpuvet_status gpuvet_fleet_new(const gpuvet_policy *policy, const gpuvet_snapshot *good, double now,
                                gpuvet_fleet **fleet)
 {
     gpuvet_fleet *made = *fleet = calloc(1, sizeof *made);
     if (!made)
         return fail_no_memory();
     pthread_mutex_init(&made->lock, NULL);
+    made->now = now;
     if (policy)
         made->policy = *policy;
     made->policy.baseline = NULL;
@@ -58,7 +58,7 @@ static gpuvet_status keep(gpuvet_fleet *fleet, struct pool *pool, const struct r
  * Its own time, unless that is in the future. nvidia-smi writes the node's local time, so a file
  * that arrived a whole number of half hours from it was fresh.
  */
-static double time_of(const gpuvet_part *node, double arrival)
+static double time_of(const gpuvet_part *node, double arrival, double now)
 {
     enum { SLACK = 120, HALF_HOUR = 1800, WIDEST_ZONES = 26 * 3600 };
     double own = real_or(node, F_TIMESTAMP, arrival);
@@ -66,7 +66,7 @@ static double time_of(const gpuvet_part *node, double arrival)
     bool is_in_another_zone = !part_has(node, F_HOST_NAME) && apart >= 0 &&
                               apart < 2 * (WIDEST_ZONES + SLACK) &&
                               (long)apart % HALF_HOUR < 2 * SLACK;
-    return is_in_another_zone || own > unix_now() + SLACK ? arrival : own;
+    return is_in_another_zone || own > now + SLACK ? arrival : own;
 }
 
 gpuvet_status gpuvet_fleet_add(gpuvet_fleet *fleet, const char *name, double time,
@@ -74,7 +74,7 @@ gpuvet_status gpuvet_fleet_add(gpuvet_fleet *fleet, const char *name, double tim
 {
     struct pool pool = {0};
     struct record record = {
-        {pool_format(&pool, "%s", name), .time = time_of(snapshot->node, time)}};
+        {pool_format(&pool, "%s", name), .time = time_of(snapshot->node, time, fleet->now)}};
     bool is_like = same_text(model_of(snapshot->node), fleet->good.member.model);
     gpuvet_status status =
         summarize(&pool, snapshot, is_like ? &fleet->like_policy : &fleet->policy, &record);

@@ -99,6 +99,7 @@ gpuvet_status summarize(struct pool *pool, const gpuvet_snapshot *snapshot,
                         const gpuvet_policy *policy, struct record *record);
 
 struct gpuvet_fleet {
+    double now;
     gpuvet_policy policy;
     gpuvet_policy like_policy; /* For nodes of the good one's model. */
     struct record good;        /* Its model is NULL if there is none. */

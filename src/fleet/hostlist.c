@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "fleet/fleet.h"
+#include "model/draft.h"
 #include "model/error.h"
 #include "model/ranges.h"
 
@@ -64,7 +65,7 @@ static bool expand_from(struct expansion *expansion, size_t length, const char *
         const char *name = pool_format(expansion->pool, "%.*s", (int)length, expansion->name);
         array_add(expansion->pool, expansion->names, &name, sizeof name);
         expansion->end = rest;
-        return length > 0 && !expansion->pool->out_of_memory;
+        return length > 0 && *expansion->name != '-' && !expansion->pool->out_of_memory;
     }
     const char *close = strchr(rest++, ']');
     do {
@@ -102,16 +103,14 @@ gpuvet_status gpuvet_expand_hosts(const char *list, char **names)
 {
     struct pool pool = {0};
     struct array expanded = {0};
-    size_t size;
+    struct draft draft;
     *names = NULL;
     gpuvet_status status = expand_hosts(&pool, list, &expanded);
-    FILE *out = status == GPUVET_OK ? open_memstream(names, &size) : NULL;
+    FILE *out = status == GPUVET_OK ? draft_open(&draft) : NULL;
     for (size_t i = 0; out && i < expanded.count; i++)
         fprintf(out, "%s%s", i ? "," : "", ((const char **)expanded.items)[i]);
-    if (out)
-        fclose(out);
     pool_free(&pool);
-    return status == GPUVET_OK && !*names ? fail_no_memory() : status;
+    return status == GPUVET_OK ? draft_close(&draft, names) : status;
 }
 
 /* A name around its last number, which in "n7.dc1.example" is the 7. */
@@ -174,10 +173,9 @@ static void write_numbers(FILE *out, const struct split *names, size_t count)
 
 gpuvet_status gpuvet_fold_hosts(const gpuvet_member *const *members, size_t count, char **hosts)
 {
-    size_t size;
-    *hosts = NULL;
+    struct draft draft = {0};
     struct split *names = calloc(count + 1, sizeof *names);
-    FILE *out = names ? open_memstream(hosts, &size) : NULL;
+    FILE *out = names ? draft_open(&draft) : NULL;
     for (size_t i = 0; out && i < count; i++)
         names[i] = split_name(members[i]->name);
     if (out)
@@ -190,8 +188,6 @@ gpuvet_status gpuvet_fold_hosts(const gpuvet_member *const *members, size_t coun
         write_numbers(out, &names[first], names[first].digits ? end - first : 0);
         fprintf(out, "%s%s", end - first > 1 ? "]" : "", suffix_of(&names[first]));
     }
-    if (out)
-        fclose(out);
     free(names);
-    return *hosts ? GPUVET_OK : fail_no_memory();
+    return draft_close(&draft, hosts);
 }

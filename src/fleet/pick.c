@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fleet/fleet.h"
+#include "model/draft.h"
 #include "model/error.h"
 
 /* Members that can be had and share a domain, those that pass first. */
@@ -188,17 +189,13 @@ gpuvet_status gpuvet_fleet_nccl_nvlink(const gpuvet_fleet *fleet, const char *ho
 {
     struct survey survey = {0};
     struct array names = {0};
-    size_t size;
+    struct draft draft = {0};
     *reason = NULL;
     gpuvet_status status = expand_hosts(&survey.pool, hosts, &names);
     for (size_t i = 0; status == GPUVET_OK && i < names.count; i++)
         sort_out(&survey, fleet, ((const char **)names.items)[i]);
-    FILE *out =
-        status == GPUVET_OK && !survey.pool.out_of_memory ? open_memstream(reason, &size) : NULL;
-    if (out) {
-        *answer = conclude(&survey, out);
-        fclose(out);
-    }
+    if (status == GPUVET_OK && !survey.pool.out_of_memory && draft_open(&draft))
+        *answer = conclude(&survey, draft.out);
     pool_free(&survey.pool);
-    return status == GPUVET_OK && !*reason ? fail_no_memory() : status;
+    return status == GPUVET_OK ? draft_close(&draft, reason) : status;
 }

@@ -1,13 +1,19 @@
 /* Reading a saved snapshot. Keys that this release does not know are passed over. */
 #include <json.h>
-#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "formats/formats.h"
 #include "model/error.h"
+#include "model/text.h"
 
-/* A part takes far more memory than the "{}" that makes it, so bound their number too. */
-enum { MAX_DEPTH = 16, MAX_GPUS = 4096, MAX_OBJECTS = 500 * 1000 };
+enum { MAX_DEPTH = 16, MAX_OBJECTS = 200 * 1000, MAX_VALUES = 2000 * 1000 };
+
+/* Of one kind in one parent. The analyses hold such parts against each other. */
+enum { MAX_PARTS = 4096, MAX_HOPS = 4 * MAX_PARTS, MAX_PROCESSES = 16 * MAX_PARTS, MAX_HOP_DEPTH = 64 };
+
+/* The most bytes that json-c takes for each, beyond their text. */
+enum { OBJECT_COST = 900, VALUE_COST = 220 };
 
 static gpuvet_status fail_damaged(const char *key, const char *expected)
 {
@@ -62,8 +68,8 @@ static gpuvet_status read_value(gpuvet_part *part, enum field_id id, json_object
         return GPUVET_OK;
     case GPUVET_TYPE_REAL:
         if (!(is_integer || json_object_is_type(json, json_type_double)) ||
-            !isfinite(json_object_get_double(json)))
-            return fail_damaged(name, "a number");
+            !is_believable(json_object_get_double(json)))
+            return fail_damaged(name, "a number below 1e18");
         part_set_real(part, id, json_object_get_double(json));
         return GPUVET_OK;
     case GPUVET_TYPE_INT:
@@ -121,8 +127,9 @@ static gpuvet_status read_children(gpuvet_part *part, gpuvet_scope scope, json_o
     if (!json_object_is_type(array, json_type_array))
         return fail_damaged(kind->plural, "an array");
     size_t count = json_object_array_length(array);
-    if (scope == GPUVET_SCOPE_GPU && count > MAX_GPUS)
-        return fail(GPUVET_ERROR_INPUT, "it has more GPUs than the limit of %d", MAX_GPUS);
+    size_t limit = scope == GPUVET_SCOPE_HOP ? MAX_HOPS : scope == GPUVET_SCOPE_PROCESS ? MAX_PROCESSES : MAX_PARTS;
+    if (count > limit)
+        return fail(GPUVET_ERROR_INPUT, "it has more '%s' than the limit of %zu", kind->plural, limit);
     for (size_t i = 0; i < count; i++) {
         gpuvet_part *child = part_add(part, scope);
         gpuvet_status status =
@@ -157,6 +164,19 @@ static gpuvet_status read_part(gpuvet_part *part, json_object *object)
     return status;
 }
 
+static gpuvet_status check_hop_depths(const gpuvet_part *node)
+{
+    size_t count = part_count(node, GPUVET_SCOPE_HOP);
+    for (size_t i = 0; i < count; i++) {
+        size_t depth = 0;
+        for (uint64_t at = i; at < count && depth <= MAX_HOP_DEPTH; depth++)
+            at = part_uint_or(part_child(node, GPUVET_SCOPE_HOP, at), F_HOP_PARENT, count);
+        if (depth > MAX_HOP_DEPTH)
+            return fail(GPUVET_ERROR_INPUT, "its hops form no tree within the limit of %d levels", MAX_HOP_DEPTH);
+    }
+    return GPUVET_OK;
+}
+
 static gpuvet_status read_file(json_object *file, gpuvet_part *node)
 {
     const char *format = json_object_get_string(json_object_object_get(file, "format"));
@@ -171,7 +191,8 @@ static gpuvet_status read_file(json_object *file, gpuvet_part *node)
                     "it is in snapshot format version %llu, and gpuvet " GPUVET_VERSION
                     " reads up to version %d; upgrade gpuvet",
                     (unsigned long long)version, SNAPSHOT_VERSION);
-    return read_part(node, json_object_object_get(file, "node"));
+    gpuvet_status status = read_part(node, json_object_object_get(file, "node"));
+    return status == GPUVET_OK ? check_hop_depths(node) : status;
 }
 
 /* A prompt may follow the snapshot, but a second snapshot would be passed over in silence. */
@@ -193,23 +214,36 @@ static gpuvet_status check_ending(const struct document *document, json_tokener 
     return GPUVET_OK;
 }
 
-static size_t count_containers(const struct document *document)
+/* Before its release 0.17, json-c crashes when memory runs out, so that is found out first. */
+static gpuvet_status check_size(const struct document *document)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < document->size; i++)
-        count += document->text[i] == '{' || document->text[i] == '[';
-    return count;
+    uint32_t objects = 0;
+    uint32_t values = 0;
+    for (size_t i = 0; i < document->size; i++) {
+        objects += (document->text[i] | 0x20) == '{'; /* Or '['. */
+        values += document->text[i] == ',';
+    }
+    if (objects > MAX_OBJECTS)
+        return fail(GPUVET_ERROR_INPUT, "it has more objects than the limit of %d", MAX_OBJECTS);
+    if (values > MAX_VALUES)
+        return fail(GPUVET_ERROR_INPUT, "it has more values than the limit of %d", MAX_VALUES);
+    void *volatile room =
+        malloc((size_t)objects * OBJECT_COST + (size_t)values * VALUE_COST + 3 * document->size);
+    bool fits = room != NULL;
+    free(room);
+    return fits ? GPUVET_OK : fail_no_memory();
 }
 
 gpuvet_status parse_snapshot_json(const struct document *document, gpuvet_part *node)
 {
-    if (document->size > MAX_OBJECTS && count_containers(document) > MAX_OBJECTS)
-        return fail(GPUVET_ERROR_INPUT, "it has more objects than the limit of %d", MAX_OBJECTS);
+    gpuvet_status status = check_size(document);
+    if (status != GPUVET_OK)
+        return status;
     json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
     if (!tokener)
         return fail_no_memory();
     json_object *file = json_tokener_parse_ex(tokener, document->text, (int)document->size);
-    gpuvet_status status = check_ending(document, tokener);
+    status = check_ending(document, tokener);
     if (status == GPUVET_OK)
         status = read_file(file, node);
     json_object_put(file);

@@ -1,4 +1,5 @@
 /* Saving a snapshot as JSON. docs/snapshots.md describes the format. */
+#include <errno.h>
 #include <json.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,8 +109,9 @@ gpuvet_status gpuvet_snapshot_save(const gpuvet_snapshot *snapshot, unsigned fla
     int style = JSON_C_TO_STRING_NOSLASHESCAPE;
     if (flags & GPUVET_SAVE_INDENTED)
         style |= JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
+    errno = 0; /* json-c leaves out what it had no memory for, and goes on. */
     const char *text = writer.out_of_memory ? NULL : json_object_to_json_string_ext(file, style);
-    *json = text ? strdup(text) : NULL;
+    *json = text && errno != ENOMEM ? strdup(text) : NULL;
     json_object_put(file);
     return *json ? GPUVET_OK : fail_no_memory();
 }

@@ -9,7 +9,6 @@
 #include "model/snapshot.h"
 
 #define REMEDY "'gpuvet snapshot FILE' makes one"
-#define UTF16_ADVICE "it is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'"
 
 size_t document_line(const struct document *document, size_t offset)
 {
@@ -83,7 +82,9 @@ static gpuvet_status parse_utf16(const struct document *file, gpuvet_part *node)
 {
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
-        return fail(GPUVET_ERROR_INPUT, UTF16_ADVICE);
+        return errno == ENOMEM ? fail_no_memory()
+                               : fail(GPUVET_ERROR_INPUT,
+                                      "it is UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'");
     char *input = (char *)file->text;
     size_t unread = file->size;
     size_t room = file->size * 2;
@@ -111,8 +112,6 @@ static gpuvet_status parse(struct document *document, gpuvet_part *node)
     if (begins_with(document, "\x1f\x8b"))
         return fail(GPUVET_ERROR_INPUT, "it is compressed; unpack it with gunzip");
     bool utf16 = begins_with(document, "\xff\xfe") || begins_with(document, "\xfe\xff");
-    if (utf16 && memchr(document->text, '{', document->size < 4 ? document->size : 4))
-        return fail(GPUVET_ERROR_INPUT, UTF16_ADVICE);
     return utf16 ? parse_utf16(document, node) : parse_text(document, node, false);
 }
 
@@ -121,7 +120,7 @@ gpuvet_status gpuvet_snapshot_load(gpuvet_snapshot *snapshot, const char *data, 
     struct document document = {data, size, 1};
     gpuvet_part *node = part_new(GPUVET_SCOPE_NODE);
     gpuvet_status status = node ? parse(&document, node) : GPUVET_OK;
-    if (status == GPUVET_OK)
+    if (status == GPUVET_OK || node->out_of_memory)
         return snapshot_adopt(snapshot, node);
     part_free(node);
     return status;

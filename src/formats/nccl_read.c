@@ -65,7 +65,9 @@ static uint64_t host_of(struct reader *reader, const struct xml_element *element
 static void describe_cpu(struct xml *xml, const struct xml_element *element, gpuvet_part *numa)
 {
     const char *mask = xml_attribute(element, "affinity");
-    char *cpus = mask ? ranges_from_mask(mask) : NULL;
+    char *cpus = NULL;
+    if (mask && !ranges_from_mask(mask, &cpus))
+        part_note_no_memory(numa);
     if (cpus)
         part_set_text(numa, F_NUMA_CPUS, cpus);
     if (cpus && *cpus)

@@ -166,7 +166,9 @@ static void check_ending(struct xml *xml)
     if (!xml->end) {
         bool cut = error == XML_ERROR_NO_ELEMENTS || error == XML_ERROR_UNCLOSED_TOKEN ||
                    error == XML_ERROR_PARTIAL_CHAR;
-        if (cut)
+        if (error == XML_ERROR_NO_MEMORY)
+            part_note_no_memory(xml->node);
+        else if (cut)
             xml_fail(xml, "the file is cut off; copy the whole of it again");
         else
             xml_fail(xml, "this is not valid XML: %s", XML_ErrorString(error));

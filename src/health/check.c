@@ -7,11 +7,30 @@
 #include "model/snapshot.h"
 #include "model/text.h"
 
+/* Each takes one field, or the first and the last of a range. */
+#define RANGE(need, first, last, ...) {need, F_##first, F_##last}
+#define READ(...) RANGE(NEED_ALWAYS, __VA_ARGS__, __VA_ARGS__)
+#define READ_FOR_GROWTH(...) RANGE(NEED_FOR_GROWTH, __VA_ARGS__, __VA_ARGS__)
+#define READ_FOR_IMEX(...) RANGE(NEED_FOR_IMEX, __VA_ARGS__, __VA_ARGS__)
+
 const struct gpuvet_rule rule_table[RULE_COUNT] = {
 #define RULE(id, name, over, ...) {name, __VA_ARGS__, .scope = GPUVET_SCOPE_##over},
 #include "health/rules.def"
 #undef RULE
 };
+
+void add_fields_of_rules(struct field_set *fields, const gpuvet_policy *policy, bool for_growth)
+{
+    unsigned needs = NEED_ALWAYS |
+                     (for_growth || (policy && policy->baseline) ? NEED_FOR_GROWTH : 0) |
+                     (policy && policy->imex ? NEED_FOR_IMEX : 0);
+    for (const gpuvet_rule *rule = rule_table; rule < rule_table + RULE_COUNT; rule++) {
+        for (size_t i = 0; i < COUNT_OF(rule->reads); i++) {
+            if (rule->reads[i].need & needs)
+                field_set_add_range(fields, rule->reads[i].first, rule->reads[i].last);
+        }
+    }
+}
 
 static void run_rule(struct inspection *inspection)
 {

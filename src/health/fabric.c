@@ -19,6 +19,7 @@ static bool is_registered(const gpuvet_part *gpu)
 /* Health items mean nothing before registration, or on a GPU with no fabric. */
 static bool can_judge_item(struct inspection *inspection, const gpuvet_part *gpu, enum field_id id)
 {
+    note_if_unread(inspection, gpu, F_FABRIC_STATE);
     return part_is(gpu, F_FABRIC_STATE, FABRIC_COMPLETED) && can_judge(inspection, gpu, id);
 }
 
@@ -99,8 +100,8 @@ void judge_clique(struct inspection *inspection, const gpuvet_part *node)
 {
     const gpuvet_part *first = NULL;
     FOR_EACH_PART(gpu, node, GPU) {
-        if (is_partitioned(node) || !is_registered(gpu) || !part_has(gpu, F_FABRIC_CLUSTER) ||
-            !can_judge(inspection, gpu, F_FABRIC_CLIQUE))
+        if (is_partitioned(node) || !can_judge_item(inspection, gpu, F_FABRIC_CLIQUE) ||
+            !is_registered(gpu) || !part_has(gpu, F_FABRIC_CLUSTER))
             continue;
         first = first ? first : gpu;
         uint64_t clique = part_uint_or(first, F_FABRIC_CLIQUE, 0);

@@ -63,6 +63,12 @@ const char *label_of(const gpuvet_part *part, enum field_id id)
     return label ? label : "an unknown value";
 }
 
+bool mig_hides_remaps(const gpuvet_part *gpu)
+{
+    return part_is(gpu, F_MIG_MODE, true) &&
+           part_reason(gpu, F_REMAP_PENDING) == GPUVET_UNSUPPORTED;
+}
+
 bool gpu_answers(const gpuvet_part *gpu)
 {
     return part_has(gpu, F_REACHABLE) || part_reason(gpu, F_REACHABLE) == GPUVET_NOT_COLLECTED;

@@ -31,6 +31,14 @@ typedef void judge_function(struct inspection *inspection, const gpuvet_part *pa
 #include "health/rules.def"
 #undef RULE
 
+/* Bits for when a reading is needed. */
+enum need { NEED_ALWAYS = 1, NEED_FOR_GROWTH = 2, NEED_FOR_IMEX = 4 };
+
+struct needed_fields {
+    enum need need; /* 0 in unused entries. */
+    enum field_id first, last;
+};
+
 struct gpuvet_rule {
     const char *id;
     judge_function *judge;
@@ -38,6 +46,7 @@ struct gpuvet_rule {
     const char *impact;
     const char *method;
     const char *remedy; /* What "fix the configuration" means here. */
+    struct needed_fields reads[4];
     rule_set unless;
     gpuvet_scope scope;
     bool essential; /* Without it an unread GPU could pass, so no policy may soften it. */
@@ -73,6 +82,11 @@ static inline uint64_t lesser(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+/* check.c */
+
+/* Adds what the rules read under a policy, which may be NULL; with `for_growth`, counters too. */
+void add_fields_of_rules(struct field_set *fields, const gpuvet_policy *policy, bool for_growth);
+
 /* report.c */
 
 /* Records a finding on a GPU, hop, port, card or event, or on the node as a whole. */
@@ -94,6 +108,21 @@ void not_checked(struct inspection *inspection, const char *reason);
  * and it could not be read, the rule is listed as not checked.
  */
 bool can_judge(struct inspection *inspection, const gpuvet_part *part, enum field_id id);
+
+/* For a field that the rule can do without, unless the attempt to read it failed. */
+static inline void note_if_unread(struct inspection *inspection, const gpuvet_part *part,
+                                  enum field_id id)
+{
+    if (!part_has(part, id) && part_reason(part, id) != GPUVET_NOT_COLLECTED)
+        can_judge(inspection, part, id);
+}
+
+/* Whether a BOOL field can be judged, and is true. */
+static inline bool is_flagged(struct inspection *inspection, const gpuvet_part *part,
+                              enum field_id id)
+{
+    return can_judge(inspection, part, id) && part_is(part, id, true);
+}
 
 /* Fails, or within five minutes of boot advises to wait. */
 void found_unless_starting(struct inspection *inspection, const gpuvet_part *subject,
@@ -126,6 +155,7 @@ static inline bool event_stands(const gpuvet_part *event)
     return !part_is(event, F_EVENT_TIMES, 0);
 }
 
+bool mig_hides_remaps(const gpuvet_part *gpu);
 bool gpu_answers(const gpuvet_part *gpu);
 bool same_model(const gpuvet_part *gpu, const gpuvet_part *other);
 bool is_compute_port(const gpuvet_part *port);

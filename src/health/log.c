@@ -9,7 +9,8 @@ static bool memory_has_recovered(const gpuvet_part *gpu, uint64_t code)
     bool of_memory = code == 48 || code == 63 || code == 94 || code == 95 || code == 171;
     return of_memory && gpu->scope == GPUVET_SCOPE_GPU &&
            part_is(gpu, F_ECC_UNCORRECTED_TOTAL, 0) &&
-           (part_is(gpu, F_REMAP_PENDING, false) || part_is(gpu, F_RETIRED_PENDING, false));
+           (part_is(gpu, F_REMAP_PENDING, false) || part_is(gpu, F_RETIRED_PENDING, false) ||
+            (mig_hides_remaps(gpu) && part_is(gpu, F_RECOVERY_ACTION, 0)));
 }
 
 static void judge_event(struct inspection *inspection, const gpuvet_part *event)
@@ -20,7 +21,9 @@ static void judge_event(struct inspection *inspection, const gpuvet_part *event)
         [ADVICE_REPLACE] = GPUVET_ACTION_REPLACE,
     };
     uint64_t advice = part_uint_or(event, F_EVENT_ACTION, ADVICE_INVESTIGATE);
-    if (!event_stands(event) || advice < ADVICE_INVESTIGATE || advice >= COUNT_OF(actions))
+    /* The driver's own report lacks the text that tells some harmless Xids from grave ones. */
+    if (!event_stands(event) || part_reason(event, F_EVENT_ACTION) == GPUVET_UNSUPPORTED ||
+        advice < ADVICE_INVESTIGATE || advice >= COUNT_OF(actions))
         return;
     const char *meaning = part_text(event, F_EVENT_MEANING);
     uint64_t times = part_uint_or(event, F_EVENT_TIMES, 1);

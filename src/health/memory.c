@@ -18,8 +18,12 @@ static bool remap_came_back(const struct inspection *inspection, const gpuvet_pa
 
 void judge_remap(struct inspection *inspection, const gpuvet_part *gpu)
 {
+    if (part_reason(gpu, F_REMAP_PENDING) == GPUVET_UNSUPPORTED)
+        note_if_unread(inspection, gpu, F_MIG_MODE);
     if (part_is(gpu, F_REMAP_FAILURE, true))
         found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_REPLACE, "a row could not be remapped");
+    else if (mig_hides_remaps(gpu))
+        not_checked(inspection, "the driver does not report remapped rows while MIG is on");
     else if (!can_judge(inspection, gpu, F_REMAP_PENDING) || part_is(gpu, F_REMAP_PENDING, false))
         return;
     else if (remap_came_back(inspection, gpu))
@@ -31,18 +35,30 @@ void judge_remap(struct inspection *inspection, const gpuvet_part *gpu)
 
 void judge_retired(struct inspection *inspection, const gpuvet_part *gpu)
 {
-    uint64_t pages =
-        part_uint_or(gpu, F_RETIRED_SINGLE, 0) + part_uint_or(gpu, F_RETIRED_DOUBLE, 0);
+    uint64_t pages = 0;
+    for (enum field_id id = F_RETIRED_SINGLE; id <= F_RETIRED_DOUBLE; id++)
+        pages += can_judge(inspection, gpu, id) ? part_value(gpu, id)->uint : 0;
     if (pages >= MAX_RETIRED_PAGES)
         found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_REPLACE, "%" PRIu64 " pages are retired",
               pages);
-    else if (can_judge(inspection, gpu, F_RETIRED_PENDING) && part_is(gpu, F_RETIRED_PENDING, true))
+    else if (is_flagged(inspection, gpu, F_RETIRED_PENDING))
         found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_RESET, "a page retirement is pending");
+}
+
+void judge_repair(struct inspection *inspection, const gpuvet_part *gpu)
+{
+    if (is_flagged(inspection, gpu, F_UNREPAIRABLE))
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_REPLACE,
+              "the driver says that its memory cannot be repaired");
+    else if (is_flagged(inspection, gpu, F_REPAIR_CHANNEL))
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_RESET, "a channel repair is pending");
+    else if (is_flagged(inspection, gpu, F_REPAIR_TPC))
+        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_RESET, "a TPC repair is pending");
 }
 
 void judge_sram(struct inspection *inspection, const gpuvet_part *gpu)
 {
-    if (can_judge(inspection, gpu, F_SRAM_THRESHOLD) && part_is(gpu, F_SRAM_THRESHOLD, true))
+    if (is_flagged(inspection, gpu, F_SRAM_THRESHOLD))
         found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_REPLACE,
               "the driver says that the SRAM error threshold is exceeded");
 }
@@ -56,12 +72,18 @@ void judge_uncorrectable(struct inspection *inspection, const gpuvet_part *gpu)
     /* The lifetime count tells growth even if the driver was loaded again in between. */
     uint64_t before =
         earlier ? part_uint_or(earlier, F_ECC_UNCORRECTED_LIFETIME_TOTAL, UINT64_MAX) : UINT64_MAX;
+    uint64_t lifetime = part_uint_or(gpu, F_ECC_UNCORRECTED_LIFETIME_TOTAL, 0);
     bool known_before = before != UINT64_MAX && !inspection->policy->baseline_moves &&
                         part_is(gpu, F_ECC_UNCORRECTED_LIFETIME_TOTAL, before) &&
                         part_is(earlier, F_ECC_UNCORRECTED_TOTAL, errors);
     if (errors && !known_before)
         found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_RESET,
               "uncorrectable ECC errors since the driver was loaded: %" PRIu64, errors);
+    else if (!inspection->policy->baseline_moves && lifetime > before)
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_WAIT,
+              "uncorrectable ECC errors since the baseline: %" PRIu64
+              "; the GPU has started afresh since",
+              lifetime - before);
 }
 
 void judge_corrected(struct inspection *inspection, const gpuvet_part *gpu)

@@ -52,8 +52,11 @@ void judge_ports_down(struct inspection *inspection, const gpuvet_part *node)
     if (!part_has(node, F_PORT_COUNT) && !can_judge(inspection, node, F_PORT_COUNT))
         return;
     uint64_t up = 0;
-    FOR_EACH_PART(port, node, PORT)
+    FOR_EACH_PART(port, node, PORT) {
         up += is_compute_port(port);
+        if (is_compute_port(port) && !part_has(port, F_PORT_UP))
+            not_checked(inspection, "the state of a port is unknown");
+    }
     uint64_t expected = inspection->policy->nics;
     if (up || expected)
         applies(inspection);

@@ -3,6 +3,8 @@
 
 #include "health/health.h"
 
+enum { CAPACITY_LINKS_TURNED_OFF = 3 };
+
 static uint64_t links_up(const gpuvet_part *gpu)
 {
     return part_uint_or(gpu, F_NVLINK_UP, 0);
@@ -65,12 +67,18 @@ void judge_links(struct inspection *inspection, const gpuvet_part *gpu)
         return;
     if (!has_none && !can_judge(inspection, gpu, F_NVLINK_UP))
         return;
+    if (!due)
+        note_if_unread(inspection, gpu, F_NAME);
     due = due ? due : links_due(inspection->node, gpu);
     if (links_up(gpu) >= due)
         return;
     char evidence[256];
     describe_links_down(gpu, due, evidence, sizeof evidence);
-    found_unless_starting(inspection, gpu, GPUVET_ACTION_RESET, evidence);
+    if (!inspection->policy->links && part_is(gpu, F_FABRIC_CAPACITY, CAPACITY_LINKS_TURNED_OFF))
+        found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
+              "%s, as an administrator has turned links off", evidence);
+    else
+        found_unless_starting(inspection, gpu, GPUVET_ACTION_RESET, evidence);
 }
 
 static void judge_link_counters(struct inspection *inspection, const gpuvet_part *link)
@@ -97,6 +105,7 @@ static void judge_link_counters(struct inspection *inspection, const gpuvet_part
 
 void judge_link_errors(struct inspection *inspection, const gpuvet_part *gpu)
 {
+    note_if_unread(inspection, gpu, F_NVLINK_COUNT);
     FOR_EACH_PART(link, gpu, NVLINK) {
         if (part_is(link, F_LINK_STATE, LINK_INACTIVE))
             continue;

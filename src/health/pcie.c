@@ -49,7 +49,7 @@ static const gpuvet_part *port_above(const gpuvet_part *hop)
 {
     unsigned depth = 0;
     for (const gpuvet_part *above = hop; (above = hop_in(above, F_HOP_PARENT));)
-        depth += part_uint_or(above, F_HOP_CLASS, 0) >> 8 == PCI_CLASS_BRIDGE >> 8;
+        depth += part_uint_or(above, F_HOP_CLASS, PCI_CLASS_BRIDGE) >> 8 == PCI_CLASS_BRIDGE >> 8;
     return depth % 2 ? hop_in(hop, F_HOP_PARENT) : NULL;
 }
 
@@ -69,8 +69,10 @@ static void compare(struct inspection *inspection, const gpuvet_part *subject, s
     if (under_load && now.generation && now.generation < best.generation &&
         pcie_transfer_rate(best.generation) > 0)
         share *= pcie_transfer_rate(now.generation) / pcie_transfer_rate(best.generation);
-    if (now.width && best.width)
+    if (now.width && best.width && (!under_load || (now.generation && best.generation)))
         applies(inspection);
+    else
+        not_checked(inspection, "the speed or width of a link is unknown");
     if (share < 1)
         found(inspection, subject, share <= 0.25 ? GPUVET_FAIL : GPUVET_WARN, GPUVET_ACTION_RESEAT,
               "its link runs at Gen%" PRIu64 " x%" PRIu64 ", and both ends can do Gen%" PRIu64
@@ -81,12 +83,13 @@ static void compare(struct inspection *inspection, const gpuvet_part *subject, s
 static void judge_gpu_link(struct inspection *inspection, const gpuvet_part *gpu)
 {
     /* A GPU that is joined to its CPU chip to chip moves no data over its PCIe link. */
-    if (!gpu_answers(gpu) || part_is(gpu, F_C2C_MODE, true) ||
-        !can_judge(inspection, gpu, F_PCIE_WIDTH))
+    if (!gpu_answers(gpu) || part_is(gpu, F_C2C_MODE, true))
         return;
     const gpuvet_part *hop = hop_in(gpu, F_GPU_HOP);
     const gpuvet_part *port = hop && is_bare_metal(inspection->node) ? port_above(hop) : NULL;
-    uint64_t width = part_uint_or(gpu, F_PCIE_WIDTH, 0);
+    if (!port && !can_judge(inspection, gpu, F_PCIE_WIDTH))
+        return;
+    uint64_t width = part_uint_or(gpu, F_PCIE_WIDTH, port ? part_uint_or(hop, F_HOP_WIDTH, 0) : 0);
     uint64_t own_width = part_uint_or(gpu, F_PCIE_WIDTH_MAX, 0);
     uint64_t probed = part_uint_or(gpu, F_PROBE_PCIE_GEN, 0);
     if (port)
@@ -167,12 +170,15 @@ void judge_iommu(struct inspection *inspection, const gpuvet_part *gpu)
     const gpuvet_part *node = inspection->node;
     const gpuvet_part *hop = hop_in(gpu, F_GPU_HOP);
     size_t gpus = part_count(node, GPUVET_SCOPE_GPU);
-    bool x86 = part_count(node, GPUVET_SCOPE_NUMA) &&
-               part_is(part_child(node, GPUVET_SCOPE_NUMA, 0), F_CPU_ARCH, ARCH_X86);
+    const gpuvet_part *cpu =
+        part_count(node, GPUVET_SCOPE_NUMA) ? part_child(node, GPUVET_SCOPE_NUMA, 0) : NULL;
     bool needs_pcie = gpus > (part_uint_or(gpu, F_NVLINK_UP, 0) ? 2 : 1) && !has_switch_link(gpu) &&
                       !part_uint_or(node, F_NVSWITCH_COUNT, 0) && !part_has(gpu, F_FABRIC_STATE);
-    if (hop && x86 && needs_pcie && is_bare_metal(node) &&
-        can_judge(inspection, hop, F_HOP_IOMMU) && part_is(hop, F_HOP_IOMMU, true))
+    if (!hop || !cpu || !needs_pcie || !is_bare_metal(node))
+        return;
+    if (!part_has(cpu, F_CPU_ARCH))
+        not_checked(inspection, "the kind of CPU is unknown");
+    else if (part_is(cpu, F_CPU_ARCH, ARCH_X86) && is_flagged(inspection, hop, F_HOP_IOMMU))
         found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
               "its IOMMU group translates DMA");
 }

@@ -39,6 +39,7 @@ void judge_slowdown(struct inspection *inspection, const gpuvet_part *gpu)
 
 void judge_margin(struct inspection *inspection, const gpuvet_part *gpu)
 {
+    note_if_unread(inspection, gpu, F_TEMP_MARGIN);
     if (part_uint_or(gpu, F_PROBE_EVENTS, 0) & EVENT_BIT_SW_THERMAL) {
         found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
               "the driver held its clocks down for heat under the probe's load");
@@ -48,8 +49,8 @@ void judge_margin(struct inspection *inspection, const gpuvet_part *gpu)
         if (margin <= 0)
             found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
                   "the margin to its highest operating temperature is %" PRId64 " C", margin);
-    } else if (can_judge(inspection, gpu, F_EVENT_SW_THERMAL) &&
-               part_is(gpu, F_EVENT_SW_THERMAL, true) && part_is(gpu, F_EVENT_IDLE, false)) {
+    } else if (is_flagged(inspection, gpu, F_EVENT_SW_THERMAL) &&
+               part_is(gpu, F_EVENT_IDLE, false)) {
         found(inspection, gpu, GPUVET_WARN, GPUVET_ACTION_FIX_CONFIGURATION,
               "the driver holds its clocks down for heat");
     }
@@ -57,6 +58,8 @@ void judge_margin(struct inspection *inspection, const gpuvet_part *gpu)
 
 void judge_power_limit(struct inspection *inspection, const gpuvet_part *gpu)
 {
+    note_if_unread(inspection, gpu, F_POWER_ENFORCED);
+    note_if_unread(inspection, gpu, F_NAME);
     double highest = 0;
     FOR_EACH_PART(sibling, inspection->node, GPU) {
         double limit = real_or(sibling, F_POWER_ENFORCED, 0);

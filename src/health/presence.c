@@ -3,9 +3,15 @@
 
 #include "health/health.h"
 
-enum { CODE_RESET_REQUIRED = 16 };
+enum { CODE_INSUFFICIENT_POWER = 8, CODE_RESET_REQUIRED = 16 };
 
-enum recovery { RECOVERY_NONE, RECOVERY_REBOOT = 2, RECOVERY_IMEX = 5, RECOVERY_SYSTEM_REBOOT = 7 };
+enum recovery {
+    RECOVERY_NONE,
+    RECOVERY_REBOOT = 2,
+    RECOVERY_DRAIN_P2P,
+    RECOVERY_IMEX = 5,
+    RECOVERY_SYSTEM_REBOOT = 7
+};
 
 static const char *text_or_unknown(const gpuvet_part *part, enum field_id id)
 {
@@ -110,10 +116,11 @@ void judge_recovery(struct inspection *inspection, const gpuvet_part *gpu)
     uint64_t asked = part_uint_or(gpu, F_RECOVERY_ACTION, RECOVERY_NONE);
     bool reboot = asked == RECOVERY_REBOOT || asked == RECOVERY_SYSTEM_REBOOT;
     if (asked != RECOVERY_NONE)
-        found(inspection, gpu, GPUVET_FAIL,
-              reboot                   ? GPUVET_ACTION_REBOOT
-              : asked == RECOVERY_IMEX ? GPUVET_ACTION_FIX_CONFIGURATION
-                                       : GPUVET_ACTION_RESET,
+        found(inspection, gpu, asked == RECOVERY_DRAIN_P2P ? GPUVET_WARN : GPUVET_FAIL,
+              reboot                        ? GPUVET_ACTION_REBOOT
+              : asked == RECOVERY_DRAIN_P2P ? GPUVET_ACTION_WAIT
+              : asked == RECOVERY_IMEX      ? GPUVET_ACTION_FIX_CONFIGURATION
+                                            : GPUVET_ACTION_RESET,
               "the driver's recovery action is %s", label_of(gpu, F_RECOVERY_ACTION));
     else if (any_reading(gpu, GPUVET_DRIVER_ERROR, CODE_RESET_REQUIRED))
         found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_RESET,
@@ -125,13 +132,15 @@ void judge_recovery(struct inspection *inspection, const gpuvet_part *gpu)
 void judge_unreadable(struct inspection *inspection, const gpuvet_part *gpu)
 {
     applies(inspection);
-    const char *label = gpuvet_driver_code_label(part_value(gpu, F_REACHABLE)->driver_code);
+    unsigned code = part_value(gpu, F_REACHABLE)->driver_code;
+    const char *label = gpuvet_driver_code_label(code);
     if (part_reason(gpu, F_REACHABLE) == GPUVET_NO_PERMISSION)
         found(inspection, gpu, GPUVET_UNKNOWN, GPUVET_ACTION_FIX_CONFIGURATION,
               "there is no permission to open it");
     else if (!gpu_answers(gpu))
-        found(inspection, gpu, GPUVET_FAIL, GPUVET_ACTION_REBOOT, "the driver answers: %s",
-              label ? label : "an error");
+        found(inspection, gpu, GPUVET_FAIL,
+              code == CODE_INSUFFICIENT_POWER ? GPUVET_ACTION_RESEAT : GPUVET_ACTION_REBOOT,
+              "the driver answers: %s", label ? label : "an error");
     else if (!part_has(gpu, F_REACHABLE) && !part_has(gpu, F_NAME))
         found(inspection, gpu, GPUVET_UNKNOWN, GPUVET_ACTION_FIX_CONFIGURATION,
               "the source has no readings of it");
@@ -191,6 +200,8 @@ void judge_missing(struct inspection *inspection, const gpuvet_part *node)
         can_judge(inspection, node, F_CARD_COUNT)) {
         FOR_EACH_PART(card, node, CARD) {
             const char *evidence = why_missing(node, card);
+            if (is_bound_to(card, "") && !part_has(card, F_CARD_DEVICE))
+                not_checked(inspection, "a card has no driver, and its model is unknown");
             explained += evidence != NULL;
             if (evidence)
                 found(inspection, card, GPUVET_FAIL, GPUVET_ACTION_REBOOT, "%s", evidence);

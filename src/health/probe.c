@@ -64,8 +64,9 @@ static struct standard standard_for(const gpuvet_part *test)
     struct standard own = {real_or(test, F_TEST_EXPECTED, 0), real_or(test, F_TEST_LEAST, 0)};
     double median = own.least > 0 ? median_of_siblings(test) : 0;
     /* A small card at its power limit may run at less than half of its highest clock. */
-    if (name_of(test) == TEST_TENSOR && (part_uint_or(test->parent, F_PROBE_EVENTS, 0) &
-                                         (EVENT_BIT_POWER_CAP | EVENT_BIT_SET_CLOCKS)))
+    if (name_of(test) == TEST_TENSOR &&
+        (part_uint_or(test->parent, F_PROBE_EVENTS, 0) &
+         (EVENT_BIT_POWER_CAP | EVENT_BIT_SET_CLOCKS | EVENT_BIT_BOARD_LIMIT)))
         own.least /= 3;
     double least = test_tolerance(name_of(test)) * median;
     return least > own.least ? (struct standard){median, least, true} : own;

@@ -10,12 +10,11 @@
 
 #define DEVICES "/sys/bus/pci/devices"
 
-static uint64_t read_number(const char *root, const char *bus_id, const char *file)
+static bool read_number(const char *root, const char *bus_id, const char *file, uint64_t *number)
 {
     char buffer[32];
-    uint64_t number = 0;
     const char *text = host_line(root, buffer, sizeof buffer, DEVICES "/%s/%s", bus_id, file);
-    return text && text_to_uint(text, &number) ? number : 0;
+    return text && text_to_uint(text, number);
 }
 
 static bool driver_lists(const gpuvet_part *node, const char *bus_id)
@@ -48,7 +47,11 @@ static void add_card(const char *root, gpuvet_part *node, const char *bus_id, co
     if (!card)
         return;
     part_set_text(card, F_CARD_BUS_ID, bus_id);
-    part_set_uint(card, F_CARD_DEVICE, read_number(root, bus_id, "device"));
+    char buffer[VALUE_SIZE];
+    const char *device =
+        host_value(root, card, F_CARD_DEVICE, buffer, DEVICES "/%s/device", bus_id);
+    if (device)
+        part_set_parsed(card, F_CARD_DEVICE, device);
     part_set_text(card, F_CARD_DRIVER, driver);
     part_set_reasons(card, F_CARD_RESPONDS, F_CARD_OPEN_TO_CALLER, GPUVET_NOT_APPLICABLE, 0);
     if (strcmp(driver, "nvidia") != 0 || driver_lists(node, bus_id))
@@ -68,13 +71,17 @@ void host_read_cards(const char *root, gpuvet_part *node)
         return;
     }
     uint64_t switches = 0;
+    bool is_whole = true;
     for (const char *bus_id; (bus_id = host_next_name(folder));) {
-        if (read_number(root, bus_id, "vendor") != PCI_VENDOR_NVIDIA)
+        uint64_t vendor = 0;
+        uint64_t class = 0;
+        is_whole &= read_number(root, bus_id, "vendor", &vendor);
+        if (vendor != PCI_VENDOR_NVIDIA)
             continue;
         char link[256];
         const char *target = host_link(root, link, sizeof link, DEVICES "/%s/driver", bus_id);
         const char *driver = target ? basename(target) : "";
-        uint64_t class = read_number(root, bus_id, "class");
+        is_whole &= read_number(root, bus_id, "class", &class);
         switches += class == PCI_CLASS_NVSWITCH && text_starts_with(driver, "nvidia");
         /* A virtual function is a share of a GPU that is meant for a guest. */
         if (class >> 16 == PCI_BASE_CLASS_DISPLAY &&
@@ -84,4 +91,6 @@ void host_read_cards(const char *root, gpuvet_part *node)
     closedir(folder);
     part_set_uint(node, F_CARD_COUNT, part_count(node, GPUVET_SCOPE_CARD));
     part_set_uint(node, F_NVSWITCH_COUNT, switches);
+    if (!is_whole)
+        part_set_reasons(node, F_CARD_COUNT, F_NVSWITCH_COUNT, GPUVET_DRIVER_ERROR, 0);
 }

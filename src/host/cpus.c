@@ -9,8 +9,10 @@
 
 #include "host/files.h"
 #include "host/host.h"
+#include "model/draft.h"
 #include "model/error.h"
 #include "model/ranges.h"
+#include "model/text.h"
 
 #define CPUS "/sys/devices/system/cpu"
 enum { LIST_SIZE = 4096, MAX_NODES = 1024 };
@@ -26,7 +28,7 @@ static bool list_groups(const char *root, const char *file, bool *pending, size_
         if (!group || (pending[cpu] && !ranges_contain(group, cpu)))
             return false;
         if (pending[cpu])
-            fprintf(text, "%s%s", ftell(text) ? " " : "", group);
+            fprintf(text, " %s", group);
         for (uint64_t member, last; ranges_next(&group, &member, &last);) {
             for (; member <= last && member < count; member++)
                 pending[member] = false;
@@ -42,17 +44,16 @@ static void read_groups(const char *root, const char *online, const char *file, 
     part_set_reason(node, id, GPUVET_UNSUPPORTED, 0);
     if (count == 0 || count > MAX_CPUS)
         return;
-    char *groups = NULL;
-    size_t size;
+    char *groups;
+    struct draft draft = {0};
     bool *pending = calloc(count, sizeof *pending);
-    FILE *text = pending ? open_memstream(&groups, &size) : NULL;
-    if (text)
+    if (pending && draft_open(&draft))
         ranges_mark(online, pending, count);
-    bool is_whole = text && list_groups(root, file, pending, count, text);
-    if (!text || fclose(text) != 0 || !groups)
+    bool is_whole = draft.out && list_groups(root, file, pending, count, draft.out);
+    if (draft_close(&draft, &groups) != GPUVET_OK)
         part_note_no_memory(node);
     else if (is_whole)
-        part_set_text(node, id, groups);
+        part_set_text(node, id, text_trim(groups));
     free(groups);
     free(pending);
 }

@@ -120,6 +120,8 @@ void host_read_daemons(const char *root, const struct field_set *wanted,
     if (!field_set_has_any(wanted, F_MANAGER_RUNNING, F_MANAGER_MODE))
         return;
     part_set_reasons(node, F_MANAGER_RUNNING, F_MANAGER_MODE, GPUVET_NOT_APPLICABLE, 0);
+    if (part_reason(node, F_NVSWITCH_COUNT) == GPUVET_DRIVER_ERROR)
+        part_set_reasons(node, F_MANAGER_RUNNING, F_MANAGER_MODE, GPUVET_DRIVER_ERROR, 0);
     if (has_own_switches(node)) {
         find_manager(root, history, node);
         read_manager_version(root, node);

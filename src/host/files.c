@@ -29,10 +29,26 @@ __attribute__((format(printf, 3, 0))) static void join(char full[PATH_MAX], cons
     join(full, root, path, arguments); \
     va_end(arguments)
 
+static _Thread_local bool was_starved;
+
+/* Returns `opened`. */
+static bool watch(bool opened)
+{
+    was_starved |= !opened && (errno == ENOMEM || errno == EMFILE || errno == ENFILE);
+    return opened;
+}
+
+void host_note_starvation(gpuvet_part *part)
+{
+    if (was_starved)
+        part_note_no_memory(part);
+    was_starved = false;
+}
+
 static ssize_t read_start(const char *full, char *buffer, size_t size)
 {
     int file = open(full, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
+    if (!watch(file >= 0))
         return -1;
     /* The kernel's files come whole from one read, and a second would cost as much again. */
     ssize_t length = TEMP_FAILURE_RETRY(read(file, buffer, size - 1));
@@ -55,6 +71,16 @@ char *host_line(const char *root, char *buffer, size_t size, const char *path, .
     return read_start(full, buffer, size) < 0 ? NULL : text_trim(buffer);
 }
 
+const char *host_value(const char *root, gpuvet_part *part, enum field_id id,
+                       char buffer[VALUE_SIZE], const char *path, ...)
+{
+    JOIN(full, root, path);
+    bool was_read = read_start(full, buffer, VALUE_SIZE) >= 0;
+    part_set_reason(part, id, was_read ? GPUVET_DRIVER_ERROR : host_reason(errno), 0);
+    const char *text = was_read ? text_trim(buffer) : "";
+    return *text ? text : NULL;
+}
+
 char *host_link(const char *root, char *buffer, size_t size, const char *path, ...)
 {
     JOIN(full, root, path);
@@ -74,13 +100,15 @@ bool host_access(const char *root, int mode, const char *path, ...)
 FILE *host_open(const char *root, const char *path, ...)
 {
     JOIN(full, root, path);
-    return fopen(full, "re");
+    FILE *file = fopen(full, "re");
+    return watch(file) ? file : NULL;
 }
 
 DIR *host_open_folder(const char *root, const char *path, ...)
 {
     JOIN(full, root, path);
-    return opendir(full);
+    DIR *folder = opendir(full);
+    return watch(folder) ? folder : NULL;
 }
 
 int host_connect(const char *root, int seconds, const char *path, ...)
@@ -88,13 +116,13 @@ int host_connect(const char *root, int seconds, const char *path, ...)
     JOIN(full, root, path);
     /* An address holds only a short path, so the socket is named by a descriptor. */
     int file = open(full, O_PATH | O_CLOEXEC);
-    if (file < 0)
+    if (!watch(file >= 0))
         return -1;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
     struct timeval patience = {.tv_sec = seconds};
     int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool connected = client >= 0 &&
+    bool connected = watch(client >= 0) &&
                      setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
                      setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
                      connect(client, (struct sockaddr *)&address, sizeof address) == 0;
@@ -117,8 +145,19 @@ const char *host_next_name(DIR *folder)
 
 gpuvet_reason host_reason(int error_number)
 {
-    bool forbidden = error_number == EACCES || error_number == EPERM;
-    return forbidden ? GPUVET_NO_PERMISSION : GPUVET_UNSUPPORTED;
+    switch (error_number) {
+    case EACCES:
+    case EPERM:
+        return GPUVET_NO_PERMISSION;
+    case EIO:
+    case EISDIR:
+    case EBUSY:
+    case EAGAIN:
+    case ETIMEDOUT:
+        return GPUVET_DRIVER_ERROR;
+    default: /* Drivers say "not on this device" with many errors. */
+        return GPUVET_UNSUPPORTED;
+    }
 }
 
 char *find_keyed_value(const char *text, const char *key, char *value, size_t size)

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "gpuvet.h"
+#include "model/part.h"
 
 #define PATH_FORMAT(position) __attribute__((format(printf, position, (position) + 1)))
 
@@ -20,6 +20,15 @@ ssize_t host_read(const char *root, char *buffer, size_t size, const char *path,
 
 /* Reads a file that holds one value. Returns it trimmed, inside `buffer`, or NULL. */
 PATH_FORMAT(4) char *host_line(const char *root, char *buffer, size_t size, const char *path, ...);
+
+/*
+ * The same for a field's file; NULL also if it is empty. The field is left with a reason, which
+ * stands unless the caller makes sense of the text and stores a value.
+ */
+enum { VALUE_SIZE = 256 };
+PATH_FORMAT(5)
+const char *host_value(const char *root, gpuvet_part *part, enum field_id id,
+                       char buffer[VALUE_SIZE], const char *path, ...);
 
 /* Returns a symbolic link's target, in `buffer`, or NULL. */
 PATH_FORMAT(4) char *host_link(const char *root, char *buffer, size_t size, const char *path, ...);
@@ -38,6 +47,12 @@ const char *host_next_name(DIR *folder);
 
 /* The reason for a value whose file could not be read. */
 gpuvet_reason host_reason(int error_number);
+
+/*
+ * Marks the part as out of memory if this thread, since its last call, could not open a file for
+ * lack of memory or descriptors. Such a file would otherwise pass for one that is not there.
+ */
+void host_note_starvation(gpuvet_part *part);
 
 /* Copies the value of the line "key: value" into `value` and returns it trimmed, or NULL. */
 char *find_keyed_value(const char *text, const char *key, char *value, size_t size);

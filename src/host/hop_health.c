@@ -16,7 +16,7 @@ static void read_errors(const char *root, const char *folder, gpuvet_part *hop, 
 {
     char text[1024];
     bool read = host_read(root, text, sizeof text, "%s/%s", folder, file) >= 0;
-    part_set_reason(hop, id, read ? GPUVET_UNSUPPORTED : host_reason(errno), 0);
+    part_set_reason(hop, id, read ? GPUVET_DRIVER_ERROR : host_reason(errno), 0);
     char *total = read ? strstr(text, "TOTAL_ERR_") : NULL;
     if (total && strchr(total, ' '))
         part_set_parsed(hop, id, text_trim(strchr(total, ' ')));
@@ -52,12 +52,13 @@ static void read_acs(const char *root, const char *folder, gpuvet_part *hop)
 
 static void read_iommu(const char *root, const char *folder, gpuvet_part *hop)
 {
-    char buffer[32];
-    const char *type = host_line(root, buffer, sizeof buffer, "%s/iommu_group/type", folder);
-    if (type || !host_access(root, F_OK, "%s/iommu_group", folder))
-        part_set_uint(hop, F_HOP_IOMMU, type && text_starts_with(type, "DMA"));
-    else
-        part_set_reason(hop, F_HOP_IOMMU, GPUVET_UNSUPPORTED, 0);
+    char buffer[VALUE_SIZE];
+    const char *type = host_value(root, hop, F_HOP_IOMMU, buffer, "%s/iommu_group/type", folder);
+    if (type && text_starts_with(type, "DMA"))
+        part_set_uint(hop, F_HOP_IOMMU, true);
+    else if (type ? strcmp(type, "identity") == 0 || strcmp(type, "unmanaged") == 0
+                  : !host_access(root, F_OK, "%s/iommu_group", folder))
+        part_set_uint(hop, F_HOP_IOMMU, false);
 }
 
 void read_hop_health(const struct survey *survey, const char *folder, gpuvet_part *hop)
@@ -71,8 +72,8 @@ void read_hop_health(const struct survey *survey, const char *folder, gpuvet_par
         return;
     uint64_t class = part_uint_or(hop, F_HOP_CLASS, 0);
     part_set_reasons(hop, F_HOP_ACS, F_HOP_IOMMU, GPUVET_NOT_APPLICABLE, 0);
-    if (class >> 8 == PCI_CLASS_BRIDGE >> 8 && part_has(hop, F_HOP_PARENT))
+    if ((!class || class >> 8 == PCI_CLASS_BRIDGE >> 8) && part_has(hop, F_HOP_PARENT))
         read_acs(survey->root, folder, hop);
-    if (class >> 16 == PCI_BASE_CLASS_DISPLAY)
+    if (!class || class >> 16 == PCI_BASE_CLASS_DISPLAY)
         read_iommu(survey->root, folder, hop);
 }

@@ -178,7 +178,8 @@ void log_follower_free(struct log_follower *follower)
 
 void log_follower_add_xid(const char *bus_id, unsigned code, void *follower)
 {
-    struct sighting xid = {EVENT_XID, xid_advice_by_code(code), code, .uptime_us = NO_UPTIME};
+    struct sighting xid = {EVENT_XID, xid_advice_by_code(code), code, .lacks_text = true,
+                           .uptime_us = NO_UPTIME};
     if (bus_id_parse(bus_id, &xid.address))
         tally_add(&((struct log_follower *)follower)->reader.tally, &xid);
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "host/files.h"
+#include "model/draft.h"
 
 enum { PATIENCE_SECONDS = 2, MAX_ANSWER_SIZE = 16 * 1024 * 1024, MAX_FRAME_SIZE = 16384 };
 enum { FRAME_DATA = 0, FRAME_HEADERS = 1, FRAME_RESET = 3, FRAME_SETTINGS = 4, FRAME_GOAWAY = 7 };
@@ -141,16 +142,15 @@ gpuvet_reason kubelet_list(const char *root, allocation_handler *handle, void *d
         host_connect(root, PATIENCE_SECONDS, "/var/lib/kubelet/pod-resources/kubelet.sock");
     if (socket < 0)
         return errno == ENOENT ? GPUVET_NOT_APPLICABLE : host_reason(errno);
-    char *text = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&text, &size);
-    bool answered = stream && call(socket, stream);
+    char *text;
+    struct draft draft;
+    bool answered = draft_open(&draft) && call(socket, draft.out);
     gpuvet_reason reason = !answered && errno == EAGAIN ? GPUVET_TIMED_OUT : GPUVET_UNSUPPORTED;
     close(socket);
-    answered &= stream && fclose(stream) == 0;
+    answered &= draft_close(&draft, &text) == GPUVET_OK;
     const unsigned char *body = (const unsigned char *)text;
-    if (answered && is_one_message(body, size)) {
-        struct bytes answer = {body + GRPC_PREFIX_SIZE, body + size};
+    if (answered && is_one_message(body, draft.size)) {
+        struct bytes answer = {body + GRPC_PREFIX_SIZE, body + draft.size};
         reason = GPUVET_PRESENT;
         *pod_count = 0;
         for (struct bytes pod; take_field(&answer, ANSWER_PODS, &pod); ++*pod_count)

@@ -1,6 +1,4 @@
 /* The node's name, kernel and uptime. */
-#include <errno.h>
-
 #include "host/files.h"
 #include "host/host.h"
 
@@ -17,9 +15,9 @@ void host_read_node(const char *root, const struct field_set *wanted, gpuvet_par
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (!field_set_has(wanted, files[i].field))
             continue;
-        char buffer[256];
-        const char *text = host_line(root, buffer, sizeof buffer, "%s", files[i].path);
-        if (!text || !*text || !part_set_parsed(node, files[i].field, text))
-            part_set_reason(node, files[i].field, host_reason(text ? EINVAL : errno), 0);
+        char buffer[VALUE_SIZE];
+        const char *text = host_value(root, node, files[i].field, buffer, "%s", files[i].path);
+        if (text)
+            part_set_parsed(node, files[i].field, text);
     }
 }

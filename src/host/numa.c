@@ -15,23 +15,27 @@ enum { LIST_SIZE = 4096, MAX_NUMA_NODES = 1024 };
 static const uint64_t NO_NODE = UINT64_MAX;
 
 /* "" for a node without CPUs. Older kernels, and some captures, have only the mask. */
-static const char *cpus_of(const char *root, uint64_t node, char buffer[LIST_SIZE])
+static const char *cpus_of(const struct survey *survey, uint64_t node, char buffer[LIST_SIZE])
 {
-    const char *list = host_line(root, buffer, LIST_SIZE, NODES "/node%" PRIu64 "/cpulist", node);
-    if (list)
+    const char *list =
+        host_line(survey->root, buffer, LIST_SIZE, NODES "/node%" PRIu64 "/cpulist", node);
+    if (list && !list[strspn(list, "0123456789,-")])
         return list;
-    const char *mask = host_line(root, buffer, LIST_SIZE, NODES "/node%" PRIu64 "/cpumap", node);
-    char *converted = mask ? ranges_from_mask(mask) : NULL;
+    const char *mask =
+        host_line(survey->root, buffer, LIST_SIZE, NODES "/node%" PRIu64 "/cpumap", node);
+    char *converted = NULL;
+    if (mask && !ranges_from_mask(mask, &converted))
+        part_note_no_memory(survey->node);
     snprintf(buffer, LIST_SIZE, "%s", converted ? converted : "");
     free(converted);
     return buffer;
 }
 
 /* A node's distances are listed in the order of the nodes that are online. */
-static uint64_t nearest_with_cpus(const char *root, const char *online, uint64_t node)
+static uint64_t nearest_with_cpus(const struct survey *survey, const char *online, uint64_t node)
 {
     char distances[LIST_SIZE] = "";
-    host_read(root, distances, sizeof distances, NODES "/node%" PRIu64 "/distance", node);
+    host_read(survey->root, distances, sizeof distances, NODES "/node%" PRIu64 "/distance", node);
     char *next = distances;
     uint64_t nearest = NO_NODE;
     unsigned long least = ULONG_MAX;
@@ -39,7 +43,7 @@ static uint64_t nearest_with_cpus(const char *root, const char *online, uint64_t
         for (; other <= last && other < MAX_NUMA_NODES; other++) {
             char cpus[LIST_SIZE];
             unsigned long distance = strtoul(next, &next, 10);
-            if (distance > 0 && distance < least && *cpus_of(root, other, cpus)) {
+            if (distance > 0 && distance < least && *cpus_of(survey, other, cpus)) {
                 least = distance;
                 nearest = other;
             }
@@ -66,13 +70,13 @@ static void add_numa_node(const struct survey *survey, const char *online, uint6
     part_set_uint(numa, F_NUMA_HOST, 0);
     part_set_reasons(numa, F_NUMA_NODE, F_NUMA_CPUS, GPUVET_UNSUPPORTED, 0);
     if (node != NO_NODE) {
-        const char *own = cpus_of(survey->root, node, buffer);
+        const char *own = cpus_of(survey, node, buffer);
         part_set_uint(numa, F_NUMA_NODE, node);
         part_set_text(numa, F_NUMA_CPUS, own);
-        local = *own ? node : nearest_with_cpus(survey->root, online, node);
+        local = *own ? node : nearest_with_cpus(survey, online, node);
     }
     if (local != NO_NODE) {
-        part_set_text(numa, F_NUMA_LOCAL_CPUS, cpus_of(survey->root, local, buffer));
+        part_set_text(numa, F_NUMA_LOCAL_CPUS, cpus_of(survey, local, buffer));
         part_set_format(numa, F_NUMA_LOCAL_NODES, "%" PRIu64, local);
     } else {
         set_text_or_unsupported(
@@ -127,8 +131,8 @@ bool read_numa_nodes(const struct survey *survey)
         add_numa_node(survey, online, NO_NODE);
     for (uint64_t number = 0; number < MAX_NUMA_NODES; number++) {
         char cpus[LIST_SIZE];
-        if (any_hop_is_on(node, number) || (!any_unknown && ranges_contain(online, number) &&
-                                            *cpus_of(survey->root, number, cpus)))
+        if (any_hop_is_on(node, number) ||
+            (!any_unknown && ranges_contain(online, number) && *cpus_of(survey, number, cpus)))
             add_numa_node(survey, online, number);
     }
 

@@ -49,7 +49,10 @@ static gpuvet_part *add_port(struct survey *survey, const struct adapter *adapte
     /* EFA's and Slingshot's drivers talk to NVIDIA's by themselves. */
     bool route = kind == PORT_EFA || kind == PORT_SLINGSHOT ||
                  part_is(survey->node, F_PEERMEM, true) || part_is(survey->node, F_DMABUF, true);
-    part_set_uint(port, F_PORT_RDMA, kind != PORT_ETHERNET && !adapter->is_software && route);
+    bool can = kind != PORT_ETHERNET && !adapter->is_software;
+    part_set_uint(port, F_PORT_RDMA, can && route);
+    if (can && !route)
+        part_copy(port, F_PORT_RDMA, survey->node, F_DMABUF);
     survey_add(survey, port, adapter->on_pci ? adapter->device : NULL);
     return port;
 }
@@ -96,14 +99,22 @@ static enum port_kind rdma_kind(const char *root, const struct adapter *adapter,
     return vendor && strcmp(vendor, "0x1d0f") == 0 ? PORT_EFA : PORT_INFINIBAND;
 }
 
+/* The word of "2: Polling", or NULL. */
+static const char *name_of_state(const char *text)
+{
+    const char *colon = text ? text + strspn(text, "0123456789") : NULL;
+    return colon != text && text_starts_with(colon, ": ") ? colon + 2 : NULL;
+}
+
 static void read_port_health(const struct survey *survey, const struct adapter *adapter,
                              unsigned number, gpuvet_part *port)
 {
-    char buffer[64];
-    const char *state = host_line(survey->root, buffer, sizeof buffer, "%s/ports/%u/phys_state",
-                                  adapter->folder, number);
-    if (state && strstr(state, ": ")) /* As in "2: Polling". */
-        part_set_text(port, F_PORT_PHYSICAL, strstr(state, ": ") + 2);
+    char buffer[VALUE_SIZE];
+    const char *state =
+        name_of_state(host_value(survey->root, port, F_PORT_PHYSICAL, buffer,
+                                 "%s/ports/%u/phys_state", adapter->folder, number));
+    if (state)
+        part_set_text(port, F_PORT_PHYSICAL, state);
 
     /* In the order of the fields. Each is a question to the firmware, and may fail by itself. */
     static const char *const counters[] = {"link_downed",     "symbol_error",
@@ -113,11 +124,13 @@ static void read_port_health(const struct survey *survey, const struct adapter *
         uint64_t count;
         const char *text =
             field_set_has(survey->wanted, id)
-                ? host_line(survey->root, buffer, sizeof buffer, "%s/ports/%u/counters/%s",
-                            adapter->folder, number, counters[id - F_PORT_DOWNED])
+                ? host_value(survey->root, port, id, buffer, "%s/ports/%u/counters/%s",
+                             adapter->folder, number, counters[id - F_PORT_DOWNED])
                 : NULL;
         if (text && text_to_uint(text, &count)) /* Data is counted in words of four bytes. */
             part_set_uint(port, id, id >= F_PORT_TX_BYTES ? count * 4 : count);
+        else if (text && text_starts_with(text, "N/A"))
+            part_set_reason(port, id, GPUVET_UNSUPPORTED, 0);
     }
 }
 
@@ -133,26 +146,33 @@ static void read_rdma_port(struct survey *survey, const struct adapter *adapter,
     unsigned function = adapter->on_pci ? (unsigned)(strrchr(adapter->device, '.')[1] - '0') : 0;
     part_set_uint(port, F_PORT_NUMBER, number + function);
 
-    char text[64];
+    char text[VALUE_SIZE];
     char guid[sizeof text + 2] = "0x";
     const char *digits = host_line(root, text, sizeof text, "%s/sys_image_guid", adapter->folder);
     for (size_t used = 2; digits && *digits; digits++) {
         if (*digits != ':')
             guid[used++] = *digits;
     }
-    if (guid[strspn(guid, "0x")])
+    uint64_t id;
+    if (text_to_uint(guid, &id) && id)
         part_set_text(port, F_PORT_GUID, guid);
 
-    char rate[64];
-    if (host_line(root, text, sizeof text, "%s/ports/%u/state", adapter->folder, number))
-        store_link(port, strstr(text, "ACTIVE") != NULL,
-                   host_line(root, rate, sizeof rate, "%s/ports/%u/rate", adapter->folder, number),
-                   1e9 / 8);
+    char rate[VALUE_SIZE];
+    const char *state = name_of_state(
+        host_value(root, port, F_PORT_UP, text, "%s/ports/%u/state", adapter->folder, number));
+    if (state)
+        store_link(
+            port, text_starts_with(state, "ACTIVE"),
+            host_value(root, port, F_PORT_RATE, rate, "%s/ports/%u/rate", adapter->folder, number),
+            1e9 / 8);
+    else
+        part_copy(port, F_PORT_RATE, port, F_PORT_UP);
     if (field_set_has_any(survey->wanted, F_PORT_PHYSICAL, F_PORT_RX_BYTES))
         read_port_health(survey, adapter, number, port);
-    const char *firmware = field_set_has(survey->wanted, F_PORT_FIRMWARE)
-                               ? host_line(root, text, sizeof text, "%s/fw_ver", adapter->folder)
-                               : NULL;
+    const char *firmware =
+        field_set_has(survey->wanted, F_PORT_FIRMWARE)
+            ? host_value(root, port, F_PORT_FIRMWARE, text, "%s/fw_ver", adapter->folder)
+            : NULL;
     if (firmware)
         part_set_text(port, F_PORT_FIRMWARE, firmware);
     if (manages_switches(root, adapter, port))
@@ -240,11 +260,14 @@ static void read_gpudirect_routes(const char *root, gpuvet_part *node)
                   host_access(root, F_OK, "/sys/module/nvidia_peermem") ||
                       host_access(root, F_OK, "/sys/kernel/mm/memory_peers/nv_mem") ||
                       host_access(root, F_OK, "/sys/kernel/mm/memory_peers/nv_mem_nc"));
-    char text[256] = "";
-    host_read(root, text, sizeof text, "/proc/driver/nvidia/version");
-    bool open_module = strstr(text, "Open Kernel Module") != NULL;
-    const char *release = host_line(root, text, sizeof text, "/proc/sys/kernel/osrelease");
-    part_set_uint(node, F_DMABUF, open_module && release && strverscmp(release, "5.12") >= 0);
+    char buffer[VALUE_SIZE];
+    const char *module = host_value(root, node, F_DMABUF, buffer, "/proc/driver/nvidia/version");
+    if (!module || !strstr(module, "Kernel Module"))
+        return;
+    bool is_open = strstr(module, "Open Kernel Module") != NULL;
+    const char *release = host_value(root, node, F_DMABUF, buffer, "/proc/sys/kernel/osrelease");
+    if (!is_open || (release && strspn(release, "0123456789")))
+        part_set_uint(node, F_DMABUF, is_open && strverscmp(release, "5.12") >= 0);
 }
 
 /* NCCL uses one kind of network: RDMA if any such port is up, and otherwise sockets. */

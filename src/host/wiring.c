@@ -1,7 +1,6 @@
 /* The PCI tree above the GPUs and NICs. No other device is looked at. */
 #include "host/wiring.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,18 +40,18 @@ bool ends_in_bus_id(const char *folder)
 static void read_hop_file(const struct survey *survey, const char *folder, gpuvet_part *hop,
                           enum field_id id, const char *file)
 {
-    char buffer[64];
-    const char *text = host_line(survey->root, buffer, sizeof buffer, "%s/%s", folder, file);
-    part_set_reason(hop, id, text ? GPUVET_UNSUPPORTED : host_reason(errno), 0);
-    uint64_t number = 0;
-    if (text && (id == F_HOP_GEN || id == F_HOP_GEN_MAX))
-        number = pcie_generation_of(text);
-    else if (!text || !text_to_uint(text, &number)) /* A NUMA node of -1 ends here. */
+    char buffer[VALUE_SIZE];
+    const char *text = host_value(survey->root, hop, id, buffer, "%s/%s", folder, file);
+    if (!text)
         return;
-    /* A link that is absent or down has the width 0, 63 or 255. */
+    uint64_t number = id == F_HOP_GEN || id == F_HOP_GEN_MAX ? pcie_generation_of(text) : 0;
+    bool is_number = number || text_to_uint(text, &number);
+    /* A link that is absent or down has the width 0, 63 or 255, and the speed "Unknown". */
     bool of_link = id >= F_HOP_GEN_MAX && id <= F_HOP_WIDTH;
-    if (!of_link || (number >= 1 && number <= 32))
+    if (is_number && (!of_link || (number >= 1 && number <= 32)))
         part_set_uint(hop, id, number);
+    else if (is_number || strcmp(text, "-1") == 0 || text_starts_with(text, "Unknown"))
+        part_set_reason(hop, id, GPUVET_UNSUPPORTED, 0);
 }
 
 static void read_switch_links(const struct survey *survey, gpuvet_part *hop)

@@ -172,11 +172,14 @@ enum advice xid_advice(uint32_t code, const char *details, const char *end)
     return look_up(code)->advice;
 }
 
+static bool needs_text(uint32_t code)
+{
+    return code == XID_RECOVERY_ACTION || (code >= XID_FIRST_NVLINK && code <= XID_LAST_NVLINK);
+}
+
 enum advice xid_advice_by_code(uint32_t code)
 {
-    bool needs_text =
-        code == XID_RECOVERY_ACTION || (code >= XID_FIRST_NVLINK && code <= XID_LAST_NVLINK);
-    return needs_text ? ADVICE_NONE : look_up(code)->advice;
+    return needs_text(code) ? ADVICE_NONE : look_up(code)->advice;
 }
 
 static const char *meaning_of(const struct sighting *sighting)
@@ -336,7 +339,10 @@ static void describe(const struct event *event, gpuvet_part *part)
         part_set_reason(part, F_EVENT_LAST_SEEN, GPUVET_NOT_APPLICABLE, 0);
     else
         part_set_real(part, F_EVENT_LAST_SEEN, (double)last->uptime_us / 1e6);
-    part_set_uint(part, F_EVENT_ACTION, last->advice);
+    if (last->lacks_text && needs_text(last->code))
+        part_set_reason(part, F_EVENT_ACTION, GPUVET_UNSUPPORTED, 0);
+    else
+        part_set_uint(part, F_EVENT_ACTION, last->advice);
     part_set_text(part, F_EVENT_MEANING, meaning_of(last));
 }
 

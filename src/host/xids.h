@@ -21,6 +21,7 @@ struct sighting {
     /* A second wording, which the driver prints after the first or in its place. */
     bool is_echo;
     bool at_probe;
+    bool lacks_text; /* The driver reported its code alone. */
     bus_address address;
     uint64_t uptime_us;
 };

@@ -11,6 +11,7 @@ enum driver_state {
     DRIVER_NO_ACCESS,
     DRIVER_HUNG,
     DRIVER_FAILED,
+    DRIVER_MPS_VIEW,
 };
 
 enum fabric_state { FABRIC_NOT_STARTED = 1, FABRIC_IN_PROGRESS, FABRIC_COMPLETED };
@@ -18,7 +19,12 @@ enum fabric_state { FABRIC_NOT_STARTED = 1, FABRIC_IN_PROGRESS, FABRIC_COMPLETED
 /* Bits of the clock event reasons. */
 enum slowdown { SLOWDOWN_HARDWARE = 0x08, SLOWDOWN_THERMAL = 0x40, SLOWDOWN_POWER_BRAKE = 0x80 };
 
-enum { EVENT_BIT_SET_CLOCKS = 0x02, EVENT_BIT_POWER_CAP = 0x04, EVENT_BIT_SW_THERMAL = 0x20 };
+enum {
+    EVENT_BIT_SET_CLOCKS = 0x02,
+    EVENT_BIT_POWER_CAP = 0x04,
+    EVENT_BIT_SW_THERMAL = 0x20,
+    EVENT_BIT_BOARD_LIMIT = 0x200
+};
 
 enum probe_state {
     PROBE_DONE,

@@ -11,6 +11,6 @@ __attribute__((format(printf, 1, 2))) void set_error(const char *format, ...);
 
 /* Sets the message and yields `status`, for `return fail(...)`. */
 #define fail(status, ...) (set_error(__VA_ARGS__), (status))
-#define fail_no_memory() fail(GPUVET_ERROR_NO_MEMORY, "out of memory")
+#define fail_no_memory() fail(GPUVET_ERROR_NO_MEMORY, "out of memory, threads or file descriptors")
 
 #endif

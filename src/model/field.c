@@ -154,6 +154,12 @@ bool field_parse_choice(const gpuvet_field *field, const char *text, uint64_t *v
     return false;
 }
 
+void field_set_add_range(struct field_set *set, enum field_id first, enum field_id last)
+{
+    for (enum field_id id = first; id <= last; id++)
+        field_set_add(set, id);
+}
+
 bool field_set_has_any(const struct field_set *set, enum field_id first, enum field_id last)
 {
     for (enum field_id id = first; id <= last; id++) {

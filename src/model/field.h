@@ -73,7 +73,10 @@ static inline bool field_set_has(const struct field_set *set, enum field_id id)
     return (set->words[id / 64] >> (id % 64)) & 1;
 }
 
-/* Whether the set has any field from `first` to `last`, both included. */
+/* Here and below, `last` is included. */
+void field_set_add_range(struct field_set *set, enum field_id first, enum field_id last);
+
+/* Whether the set has any of them. */
 bool field_set_has_any(const struct field_set *set, enum field_id first, enum field_id last);
 
 #endif

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/draft.h"
+
 static bool take_number(const char **text, uint64_t *number)
 {
     size_t digits = strspn(*text, "0123456789");
@@ -64,36 +66,31 @@ void ranges_mark(const char *list, bool *flags, size_t count)
     }
 }
 
-static void print_range(FILE *list, size_t first, size_t end)
-{
-    fprintf(list, "%s%zu", ftell(list) ? "," : "", first);
-    if (end > first + 1)
-        fprintf(list, "-%zu", end - 1);
-}
-
 char *ranges_from_flags(const bool *flags, size_t count)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *list = open_memstream(&text, &size);
-    if (!list)
-        return NULL;
-    for (size_t first = 0, end; first < count; first = end + 1) {
+    struct draft list;
+    const char *separator = "";
+    draft_open(&list);
+    for (size_t first = 0, end; list.out && first < count; first = end + 1) {
         for (end = first; end < count && flags[end];)
             end++;
-        if (end > first)
-            print_range(list, first, end);
+        if (end == first)
+            continue;
+        fprintf(list.out, end > first + 1 ? "%s%zu-%zu" : "%s%zu", separator, first, end - 1);
+        separator = ",";
     }
-    fclose(list);
+    char *text;
+    draft_close(&list, &text);
     return text;
 }
 
-char *ranges_from_mask(const char *mask)
+bool ranges_from_mask(const char *mask, char **list)
 {
     bool is_mask = !mask[strspn(mask, "0123456789abcdefABCDEF,")];
     bool *flags = is_mask ? calloc(strlen(mask) + 1, 4 * sizeof *flags) : NULL;
+    *list = NULL;
     if (!flags)
-        return NULL;
+        return !is_mask;
     size_t count = 0;
     for (size_t at = strlen(mask); at-- > 0;) {
         unsigned digit =
@@ -101,9 +98,9 @@ char *ranges_from_mask(const char *mask)
         for (unsigned i = 0; i < 4 && mask[at] != ','; i++)
             flags[count++] = digit >> i & 1;
     }
-    char *text = ranges_from_flags(flags, count);
+    *list = ranges_from_flags(flags, count);
     free(flags);
-    return text;
+    return *list != NULL;
 }
 
 bool ranges_to_mask(const char *list, char *mask, size_t size)

@@ -23,8 +23,8 @@ void ranges_mark(const char *list, bool *flags, size_t count);
 /* For the caller to free. NULL when out of memory. */
 char *ranges_from_flags(const bool *flags, size_t count);
 
-/* For the caller to free. NULL if it is no mask, or when out of memory. */
-char *ranges_from_mask(const char *mask);
+/* The caller frees `list`, which is NULL if it is no mask. False when out of memory. */
+bool ranges_from_mask(const char *mask, char **list);
 
 /* False if the list is empty or the mask does not fit. */
 bool ranges_to_mask(const char *list, char *mask, size_t size);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,7 +83,7 @@ bool text_to_real(const char *text, double *value)
     char *end;
     *value = strtod_l(text, &end, plain);
     freelocale(plain);
-    return end != text && isfinite(*value);
+    return end != text && is_believable(*value);
 }
 
 /* Reads up to eight hexadecimal digits and moves past them. */

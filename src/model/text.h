@@ -12,7 +12,13 @@ bool text_starts_with(const char *text, const char *prefix);
 /* Takes a whole string of decimal digits, or of hexadecimal ones after "0x". */
 bool text_to_uint(const char *text, uint64_t *value);
 
-/* Takes the decimal number that the text starts with, and ignores what follows it. */
+/* No reading is larger, so any can be turned into a whole number. False for a NaN too. */
+static inline bool is_believable(double real)
+{
+    return real > -1e18 && real < 1e18;
+}
+
+/* Takes the believable number that the text starts with, and ignores what follows it. */
 bool text_to_real(const char *text, double *value);
 
 /* The search for the name that someone meant. Set `typed`, then consider each known name. */

@@ -105,6 +105,7 @@ enum {
     NV_BRAND_GEFORCE_RTX = 15,
     NV_BRAND_TITAN_RTX = 16,
     NV_P2P_STATUS_OK = 0,
+    NV_P2P_STATUS_UNKNOWN = 6,
     NV_NVLINK_STATE_ACTIVE_TRAFFIC_DISABLED = 3,
     NV_NVLINK_VERSION_INVALID = 0,
     NV_NVLINK_BER_MANTISSA_SHIFT = 8,
@@ -272,6 +273,13 @@ struct nv_temperature {
     unsigned version;
     unsigned sensor;
     int celsius;
+};
+
+/* nvmlRepairStatus_v1_t */
+struct nv_repairs {
+    unsigned version;
+    unsigned channel;
+    unsigned tpc;
 };
 
 /* nvmlMarginTemperature_v1_t nvmlDeviceAddressingMode_v1_t nvmlDramEncryptionInfo_v1_t */

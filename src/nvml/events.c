@@ -1,6 +1,5 @@
 /* Xids from the driver itself. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "nvml/reader.h"
 
@@ -10,6 +9,7 @@ enum { MAX_XIDS_AT_ONCE = 1024 };
 struct nvml_listener {
     const struct nvml *nvml;
     nv_event_set set;
+    bool is_spoilt; /* A call on the set gave the unknown error. */
     struct source {
         nv_device device; /* NULL until it reports. */
         bool cannot;
@@ -46,10 +46,12 @@ static bool listen_to(struct nvml_listener *listener, const gpuvet_part *gpu)
     nv_device device = NULL;
     nv_return code = NVML_CALL(nvml, DeviceGetHandleByIndex_v2,
                                (unsigned)part_value(gpu, F_INDEX)->uint, &device);
-    if (code == NV_SUCCESS)
-        code = NVML_CALL(nvml, DeviceRegisterEvents, device, NV_EVENT_TYPE_XID, listener->set);
+    if (code != NV_SUCCESS)
+        return false;
+    code = NVML_CALL(nvml, DeviceRegisterEvents, device, NV_EVENT_TYPE_XID, listener->set);
     source->device = code == NV_SUCCESS ? device : NULL;
-    source->cannot = is_too_new(code);
+    source->cannot = is_too_new(code) || code == NV_ERROR_UNKNOWN;
+    listener->is_spoilt |= code == NV_ERROR_UNKNOWN;
     return code == NV_SUCCESS;
 }
 
@@ -63,12 +65,12 @@ bool nvml_take_xids(struct nvml_listener *listener, const gpuvet_part *node, xid
     }
     size_t count = part_count(node, GPUVET_SCOPE_GPU);
     bool any = false;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && !listener->is_spoilt; i++)
         any |= listen_to(listener, part_child(node, GPUVET_SCOPE_GPU, i));
 
     struct nv_event event = {0};
     nv_return code = NV_SUCCESS;
-    for (int taken = 0; any && taken < MAX_XIDS_AT_ONCE; taken++) {
+    for (int taken = 0; any && !listener->is_spoilt && taken < MAX_XIDS_AT_ONCE; taken++) {
         code = NVML_CALL(nvml, EventSetWait_v2, listener->set, &event, 0);
         if (code != NV_SUCCESS)
             break;
@@ -78,11 +80,13 @@ bool nvml_take_xids(struct nvml_listener *listener, const gpuvet_part *node, xid
                 handle(part_text(gpu, F_BUS_ID), (unsigned)event.data, data);
         }
     }
-    if (code != NV_ERROR_UNKNOWN)
+    if (code != NV_ERROR_UNKNOWN && !listener->is_spoilt)
         return any;
-    /* The set is spoilt, so the next call starts with a new one. */
+    /* The next call starts with a new one. */
     NVML_CALL(nvml, EventSetFree, listener->set);
     listener->set = NULL;
-    memset(listener->sources, 0, nvml->gpu_count * sizeof(struct source));
+    listener->is_spoilt = false;
+    for (unsigned i = 0; i < nvml->gpu_count; i++)
+        listener->sources[i].device = NULL;
     return false;
 }

@@ -119,4 +119,6 @@ void nvml_gpu_read_again(struct nvml_gpu *gpu, const struct nvml_plan *plan, gpu
 {
     const struct reading reading = {gpu, gpu->nvml, gpu->device, &plan->wanted, part};
     run_reader(&reading, reader_of(id));
+    if (part_reason(part, F_REACHABLE) == GPUVET_DRIVER_ERROR)
+        check_reachable(&reading);
 }

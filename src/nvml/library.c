@@ -162,6 +162,11 @@ static void read_versions(struct nvml *nvml)
 
 bool nvml_start(struct nvml *nvml, struct nvml_failure *failure)
 {
+    const char *view = getenv("NVML_MPS_DEVICE_ENUMERATION");
+    if (view && strcmp(view, "1") == 0) {
+        *failure = (struct nvml_failure){.state = DRIVER_MPS_VIEW};
+        return false;
+    }
     struct link_map *map;
     if (dlinfo(nvml->handle, RTLD_DI_LINKMAP, &map) == 0)
         dl_iterate_phdr(advise_huge_pages, map);

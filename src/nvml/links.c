@@ -102,7 +102,8 @@ static void read_connection(const struct reading *reading, gpuvet_part *link, un
         read_remote_address(reading, link, index);
 }
 
-static void finish_state(const struct reading *reading, gpuvet_part *link, unsigned index)
+/* Returns whether the link is up, which one that has trained but takes no traffic is not. */
+static bool finish_state(const struct reading *reading, gpuvet_part *link, unsigned index)
 {
     part_set_reason(link, F_LINK_PEER_TRAFFIC, GPUVET_NOT_COLLECTED, 0);
     /* The older call cannot tell sleep from inactive, but the GPUs that need it never sleep. */
@@ -122,10 +123,11 @@ static void finish_state(const struct reading *reading, gpuvet_part *link, unsig
     } else {
         read_connection(reading, link, index);
     }
-    if (part_is(link, F_LINK_STATE, NV_NVLINK_STATE_ACTIVE_TRAFFIC_DISABLED)) {
-        part_set_uint(link, F_LINK_STATE, LINK_ACTIVE);
-        part_set_uint(link, F_LINK_PEER_TRAFFIC, false);
-    }
+    if (!part_is(link, F_LINK_STATE, NV_NVLINK_STATE_ACTIVE_TRAFFIC_DISABLED))
+        return part_is(link, F_LINK_STATE, LINK_ACTIVE) || part_is(link, F_LINK_STATE, LINK_SLEEP);
+    part_set_uint(link, F_LINK_STATE, LINK_ACTIVE);
+    part_set_uint(link, F_LINK_PEER_TRAFFIC, false);
+    return false;
 }
 
 /* The counters that have no field id, or none on this GPU. */
@@ -154,9 +156,8 @@ static void read_older_counters(const struct reading *reading, gpuvet_part *link
     }
 }
 
-static void count_links_up(gpuvet_part *gpu)
+static void store_links_up(gpuvet_part *gpu, uint64_t up)
 {
-    uint64_t up = 0;
     for (size_t i = 0; i < part_count(gpu, GPUVET_SCOPE_NVLINK); i++) {
         const gpuvet_part *link = part_child(gpu, GPUVET_SCOPE_NVLINK, i);
         if (!part_has(link, F_LINK_STATE)) {
@@ -167,7 +168,6 @@ static void count_links_up(gpuvet_part *gpu)
             part_set_reason(gpu, F_NVLINK_UP, GPUVET_DRIVER_ERROR, 0);
             return;
         }
-        up += !part_is(link, F_LINK_STATE, LINK_INACTIVE);
     }
     part_copy(gpu, F_NVLINK_UP, gpu, F_NVLINK_COUNT);
     if (part_has(gpu, F_NVLINK_COUNT))
@@ -242,16 +242,17 @@ nv_return read_nvlinks(const struct reading *reading, const struct reader *reade
 {
     (void)reader;
     gpuvet_part *gpu = reading->part;
+    uint64_t up = 0;
     count_nvlinks(reading);
     read_each_link(reading, GPUVET_SCOPE_NVLINK, nvlink_sources, COUNT_OF(nvlink_sources));
     for (unsigned i = 0; i < part_count(gpu, GPUVET_SCOPE_NVLINK); i++) {
         gpuvet_part *link = part_child(gpu, GPUVET_SCOPE_NVLINK, i);
         if (wants(reading, F_LINK_STATE))
-            finish_state(reading, link, i);
+            up += finish_state(reading, link, i);
         read_older_counters(reading, link, i);
     }
     if (wants(reading, F_LINK_STATE))
-        count_links_up(gpu);
+        store_links_up(gpu, up);
     if (wants(reading, F_LINK_TX_RATE) || wants(reading, F_LINK_RX_RATE))
         read_traffic_rates(reading);
     else

@@ -100,6 +100,15 @@ nv_return read_remapped_rows(const struct reading *reading, const struct reader 
     return code;
 }
 
+nv_return read_repairs(const struct reading *reading, const struct reader *reader)
+{
+    struct nv_repairs pending = {.version = NV_VERSION_OF(pending, 1)};
+    nv_return code = DEVICE_CALL(reading, DeviceGetRepairStatus, &pending);
+    store_u32(reading->part, reader->first, pending.channel);
+    store_u32(reading->part, reader->last, pending.tpc);
+    return code;
+}
+
 nv_return read_inactive_rows(const struct reading *reading, const struct reader *reader)
 {
     struct nv_remapped_rows rows = {0};

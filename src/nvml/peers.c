@@ -18,7 +18,7 @@ static nv_return ask(const struct nvml *nvml, nv_device device, nv_device peer, 
     if (code == NV_SUCCESS && status == NV_P2P_STATUS_OK)
         code = NVML_CALL(nvml, DeviceGetP2PStatus, device, peer, NV_P2P_CAPS_INDEX_WRITE, &status);
     *allowed = code == NV_SUCCESS && status == NV_P2P_STATUS_OK;
-    return code;
+    return code == NV_SUCCESS && status == NV_P2P_STATUS_UNKNOWN ? NV_ERROR_UNKNOWN : code;
 }
 
 /* `devices` has a handle for each GPU of the node that can be asked, and `text` room for all. */

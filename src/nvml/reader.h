@@ -102,7 +102,7 @@ void read_link_count(const struct reading *reading, gpuvet_scope scope, unsigned
 reader_function read_compute_capability, read_inforom_validity, read_pci, read_pci_class,
     read_platform, read_module_id, read_hostname, read_rdma_support;
 reader_function read_memory, read_protected_memory, read_ecc_count, read_sram_errors,
-    read_retired_pages, read_remapped_rows, read_inactive_rows, read_spare_rows;
+    read_retired_pages, read_remapped_rows, read_repairs, read_inactive_rows, read_spare_rows;
 reader_function read_utilization, read_encoder_stats, read_temperature, read_energy,
     read_performance_state, read_supported_events, read_active_events;
 reader_function read_fabric, read_nvlinks, read_c2c_links, read_mig_instances, read_processes,

@@ -228,6 +228,8 @@ static const struct reader readers[] = {
     {ONE(RETIRED_DOUBLE, retired_pages), OF(PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR)},
     {ONE(RETIRED_PENDING, number), CALL(RetiredPagesPendingStatus)},
     {RANGE(REMAP_CORRECTABLE, REMAP_FAILURE, remapped_rows)},
+    {RANGE(REPAIR_CHANNEL, REPAIR_TPC, repairs)},
+    {ONE(UNREPAIRABLE, number), CALL(UnrepairableMemoryFlag_v1)},
     {RANGE(REMAP_CORRECTABLE_INACTIVE, REMAP_UNCORRECTABLE_INACTIVE, inactive_rows)},
     {RANGE(SPARE_ROWS_MAX, SPARE_ROWS_NONE, spare_rows)},
 

@@ -93,6 +93,10 @@ void diagnose_start(const char *root, const char *library_version,
     case DRIVER_NO_ACCESS:
         explain_no_access(node, kernel || device_error != ENOENT ? device_error : EPERM);
         break;
+    case DRIVER_MPS_VIEW:
+        explain(node, "NVML_MPS_DEVICE_ENUMERATION makes the driver list MPS domains in place of "
+                      "GPUs. Unset it.");
+        break;
     case DRIVER_HUNG:
         explain(node,
                 "the NVIDIA driver did not start within %s seconds. Look for Xid errors in "

@@ -1,6 +1,7 @@
 /* gpuvet_read() and its two sides: the order in which sources are asked. */
 #include <stdio.h>
 
+#include "host/files.h"
 #include "host/host.h"
 #include "model/clock.h"
 #include "model/error.h"
@@ -112,6 +113,7 @@ static gpuvet_status read_sides(gpuvet_context *context, const gpuvet_request *r
         part_set_real(snapshot->node, F_TIMESTAMP, timestamp);
     if (sides & SIDE_HOST)
         host_read_node(visit.session->root, &request->plan.wanted, snapshot->node);
+    host_note_starvation(snapshot->node);
     if (!snapshot->node->out_of_memory)
         return status;
     part_clear(snapshot->node);

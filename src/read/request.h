@@ -20,4 +20,6 @@ struct gpuvet_request {
     double starting_timeout;
 };
 
+void request_add_set(gpuvet_request *request, const struct field_set *fields);
+
 #endif

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "host/files.h"
 #include "model/clock.h"
 
 struct worker {
@@ -33,6 +34,7 @@ static void *work(void *argument)
 {
     struct worker *worker = argument;
     worker->run(&worker->job);
+    host_note_starvation(worker->job.part);
 
     pthread_mutex_lock(&worker->lock);
     worker->done = true;

@@ -5,24 +5,46 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/draft.h"
 #include "model/error.h"
 #include "model/ranges.h"
 #include "model/text.h"
 #include "topo/graph.h"
 
-/* The model's number, such as "h100" or "rtx_4080". Slurm wants a part of the name that it detects.
- */
-static void write_type(FILE *out, const char *name)
+enum { TYPE_SIZE = 64 };
+
+/* Such as "h100" or "rtx_4080", or "". Slurm wants a part of the name that it detects. */
+static const char *type_of(const gpuvet_vertex *gpu, char type[TYPE_SIZE])
 {
+    const char *name = part_text(gpu->part, F_NAME);
     const char *digit = name ? strpbrk(name, "0123456789") : NULL;
-    if (!digit)
-        return;
-    const char *start = digit > name && digit[-1] == ' ' ? digit - 1 : digit;
-    while (start > name && isalpha((unsigned char)start[-1]))
+    const char *start = digit && digit > name && digit[-1] == ' ' ? digit - 1 : digit;
+    while (start && start > name && isalpha((unsigned char)start[-1]))
         start--;
-    fputs(" Type=", out);
-    for (; start < digit || isalnum((unsigned char)*start); start++)
-        putc(*start == ' ' ? '_' : tolower((unsigned char)*start), out);
+    size_t length = 0;
+    for (; start && length < TYPE_SIZE - 1 && (start < digit || isalnum((unsigned char)*start));
+         start++)
+        type[length++] = (char)(*start == ' ' ? '_' : tolower((unsigned char)*start));
+    type[length] = '\0';
+    return type;
+}
+
+/* Slurm drops a type from gres.conf, in silence, unless slurm.conf names it too. */
+static void write_totals(FILE *out, const gpuvet_vertex **gpus, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char own[TYPE_SIZE];
+        char other[TYPE_SIZE];
+        size_t total = 0;
+        type_of(gpus[i], own);
+        size_t first = 0;
+        while (strcmp(type_of(gpus[first], other), own) != 0)
+            first++;
+        for (size_t j = i; j < count && first == i; j++)
+            total += strcmp(type_of(gpus[j], other), own) == 0;
+        if (first == i)
+            fprintf(out, "%sgpu:%s%s%zu", i ? "," : "", own, *own ? ":" : "", total);
+    }
 }
 
 static const char *next_group(const char *groups)
@@ -85,11 +107,14 @@ static void write_gpus(FILE *out, const gpuvet_part *node, const gpuvet_vertex *
     bool knows_links = true;
     for (size_t i = 0; i < count; i++)
         knows_links &= gpus[i]->links_known;
-    fprintf(out, "# From gpuvet%s. In slurm.conf, this node has Gres=gpu:%zu.\n",
-            part_has(node, F_SIMULATED) ? ", of a simulated machine" : "", count);
+    fprintf(out, "# From gpuvet%s. In slurm.conf, this node has Gres=",
+            part_has(node, F_SIMULATED) ? ", of a simulated machine" : "");
+    write_totals(out, gpus, count);
+    putc('\n', out);
     for (size_t i = 0; i < count; i++) {
-        fputs("Name=gpu", out);
-        write_type(out, part_text(gpus[i]->part, F_NAME));
+        char type[TYPE_SIZE];
+        type_of(gpus[i], type);
+        fprintf(out, "Name=gpu%s%s", *type ? " Type=" : "", type);
         fprintf(out, " File=/dev/nvidia%" PRIu64, part_uint_or(gpus[i]->part, F_MINOR, 0));
         write_cores(out, node, gpus[i]);
         for (size_t j = 0; j < count && knows_links; j++)
@@ -106,15 +131,13 @@ gpuvet_status gpuvet_topology_to_gres(const gpuvet_topology *topology, char **te
     gpuvet_status status = check_gpus(list);
     if (status != GPUVET_OK)
         return status;
-    size_t size;
+    struct draft draft = {0};
     const gpuvet_vertex **gpus = calloc(list->count, sizeof(gpuvet_vertex *));
-    FILE *out = gpus ? open_memstream(text, &size) : NULL;
-    if (out) {
+    if (gpus && draft_open(&draft)) {
         memcpy(gpus, list->items, list->count * sizeof(gpuvet_vertex *));
         qsort(gpus, list->count, sizeof(gpuvet_vertex *), by_bus);
-        write_gpus(out, topology->snapshot->node, gpus, list->count);
-        fclose(out);
+        write_gpus(draft.out, topology->snapshot->node, gpus, list->count);
     }
     free(gpus);
-    return *text ? GPUVET_OK : fail_no_memory();
+    return draft_close(&draft, text);
 }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/draft.h"
 #include "model/error.h"
 #include "model/pci.h"
 #include "model/ranges.h"
@@ -241,12 +242,10 @@ static void write_cpu(struct writer *writer, const gpuvet_vertex *cpu)
 gpuvet_status gpuvet_topology_to_nccl_xml(const gpuvet_topology *topology, char **xml)
 {
     const gpuvet_part *node = topology->snapshot->node;
-    size_t size;
-    *xml = NULL;
-    struct writer writer = {open_memstream(xml, &size),
-                            part_is(node, F_WIRING_SOURCE, WIRING_SYSFS)};
+    struct draft draft;
+    struct writer writer = {draft_open(&draft), part_is(node, F_WIRING_SOURCE, WIRING_SYSFS)};
     if (!writer.out)
-        return fail_no_memory();
+        return draft_close(&draft, xml);
     begin_tag(&writer, "system");
     put_number(&writer, "version", 1);
     put_text(&writer, "gpuvet_simulated", part_text(node, F_SIMULATED));
@@ -256,15 +255,13 @@ gpuvet_status gpuvet_topology_to_nccl_xml(const gpuvet_topology *topology, char 
         write_cpu(&writer, topology->kinds[GPUVET_VERTEX_CPU].items[i]);
     close_tag(&writer, "system");
 
-    bool written = !ferror(writer.out);
-    written &= fclose(writer.out) == 0;
-    if (written && writer.elements <= NCCL_MAX_ELEMENTS)
-        return GPUVET_OK;
+    gpuvet_status status = draft_close(&draft, xml);
+    if (status != GPUVET_OK || writer.elements <= NCCL_MAX_ELEMENTS)
+        return status;
     free(*xml);
     *xml = NULL;
-    return written ? fail(GPUVET_ERROR_ARGUMENT,
-                          "this topology takes %zu elements, and NCCL reads no more than %d; "
-                          "export only the job's GPUs",
-                          writer.elements, NCCL_MAX_ELEMENTS)
-                   : fail_no_memory();
+    return fail(GPUVET_ERROR_ARGUMENT,
+                "this topology takes %zu elements, and NCCL reads no more than %d; "
+                "export only the job's GPUs",
+                writer.elements, NCCL_MAX_ELEMENTS);
 }

@@ -20,6 +20,10 @@ ENVIRONMENT = {
     if not name.startswith(("CUDA_", "LC_", "XDG_", "NODE_NAME", "SLURM_", "LOCAL_"))
 } | {"LANG": "C.UTF-8", "TZ": "UTC"}
 
+needs_plain_build = pytest.mark.skipif(
+    BUILD.name in ("address", "thread"), reason="a sanitizer is in the way"
+)
+
 
 class Result:
     def __init__(self, done):
@@ -71,7 +75,9 @@ def gpuvet(command):
         environment |= env or {}
         done = subprocess.run(line, input=stdin, env=environment, capture_output=True, timeout=60)
         result = Result(done)
-        assert result.status == status, result.out[:2000] + result.err
+        assert result.status in (status if isinstance(status, tuple) else [status]), (
+            result.out[:2000] + result.err
+        )
         return result
 
     return run

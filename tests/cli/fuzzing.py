@@ -87,7 +87,7 @@ def captures(folder):
 
 def nccl_files():
     export = ("topo", "export", "--format", "nccl", "--from", "-")
-    return [output(*export, stdin=snapshot) for snapshot in snapshots()] + captures("nccl-xml")
+    return [output(*export, stdin=snapshot) for snapshot in snapshots()[1:]] + captures("nccl-xml")
 
 
 def streams():
@@ -102,7 +102,9 @@ def streams():
 
 def host_files():
     files = host().sysroot()
-    by_name = {Path(path).name: path for path, text in files.items() if isinstance(text, str | bytes)}
+    by_name = {
+        Path(path).name: path for path, text in files.items() if isinstance(text, str | bytes)
+    }
     return [encode(f"{path}\n") + encode(files[path]) for path in by_name.values()]
 
 

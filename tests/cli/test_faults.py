@@ -240,6 +240,12 @@ def test_a10_a_pending_recovery_action(check, raw, action):
     assert (finding["gpu"], finding["action"]) == (1, action)
 
 
+def test_a10_waiting_for_peer_traffic_to_drain_is_no_failure(check):
+    machine = machines.hgx_h100()
+    machine.gpus[1]["field/230"] = 3
+    assert check(machine).only("warn", "gpu.recovery")["action"] == "wait"
+
+
 def test_a10_unsupported_is_tolerated_and_errors_are_not(check):
     machine = machines.hgx_h100()
     machine.gpus[1]["field/230"] = None
@@ -439,3 +445,52 @@ def test_a20_a_container_that_lost_its_devices_is_not_a_broken_node(check, code,
     finding = check(machine).only("unknown", "driver.start")
     assert "container" in words_of(finding)
     assert finding["action"] == "fix_configuration"
+
+
+@pytest.mark.parametrize(
+    ("key", "answer", "action"),
+    [
+        ("RepairStatus", [1, 0], "reset"),
+        ("RepairStatus", [0, 1], "reset"),
+        ("UnrepairableMemoryFlag", 1, "replace"),
+    ],
+)
+def test_a_repair_that_is_pending_or_impossible(check, key, answer, action):
+    machine = machines.h100_vm("590.48.01")
+    machine.gpus[0][key] = answer
+    assert check(machine).only("fail", "memory.repair")["action"] == action
+
+
+def test_links_that_take_no_traffic_are_not_up(check):
+    machine = machines.hgx_b300()
+    machine.set_link(2, 5, 3)
+    assert "17 of 18" in check(machine).only("fail", "nvlink.down")["evidence"]
+
+
+def test_links_that_an_administrator_turned_off(check):
+    machine = machines.gb200_tray()
+    machine.set_link(2, 5, "inactive")
+    machine.gpus[2]["GpuFabricInfo"][4] |= 3 << 18
+    assert check(machine).only("warn", "nvlink.down")["action"] == "fix_configuration"
+    check(machine, "--expect-links 18").only("fail", "nvlink.down")
+
+
+def test_mig_hides_remaps_but_not_a_recovery(check):
+    machine = machines.mig()
+    machine.log_xid(0, 48, "pid=1, name=a, An uncorrectable double bit error")
+    report = check(machine)
+    assert report.passed and "memory.remap" in report.not_checked
+
+
+def test_errors_of_a_job_show_without_persistence_mode(check, save):
+    machine = machines.h100_vm()
+    before = save(machine)
+    machine.gpus[0]["TotalEccErrors/1/1"] = 2
+    assert check(machine).passed
+    check(machine, "--since", before).only("warn", "memory.uncorrectable")
+
+
+def test_a_missing_power_cable(check):
+    machine = machines.a100_pcie()
+    machine.gpus[3]["Handle"] = {"error": 8}
+    assert check(machine).only("fail", "gpu.unreadable")["action"] == "reseat"

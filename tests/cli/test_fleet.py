@@ -322,7 +322,7 @@ def test_host_lists_agree_with_clustershell(gpuvet, seed):
 
 
 @pytest.mark.parametrize(
-    "hosts", ["n[1-", "n[9-1]", "n[0-999999999]", "n[0-999][0-999][0-999]", "a;b"]
+    "hosts", ["n[1-", "n[9-1]", "n[0-999999999]", "n[0-999][0-999][0-999]", "a;b", "a,-b"]
 )
 def test_bad_host_lists(gpuvet, hosts):
     assert "is no host list" in gpuvet("fleet --expect", hosts, status=2).err
@@ -372,7 +372,7 @@ def test_block_topology_says_which_node_it_lacks(gpuvet, fleet):
 
 @pytest.mark.parametrize(
     ("more", "names"),
-    [("", "r1t[00-01]"), ("--expect r1t[00-01].dc.example", "r1t[00-01].dc.example")],
+    [("", "r1t[00-01]"), ("--expect r1t[00-01].dc.example", "r1t00.dc.example,r1t01.dc.example")],
 )
 def test_slurm_gets_short_names(gpuvet, fleet, more, names):
     fleet.add_rack(1, range(2))

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import machines
-from conftest import BUILD, ENVIRONMENT, PROGRAM, PROJECT
+from conftest import BUILD, ENVIRONMENT, PROGRAM, PROJECT, needs_plain_build
 
 HEADER = PROJECT / "include/gpuvet.h"
 LIBRARY = BUILD / "src/libgpuvet.so"
@@ -16,10 +16,6 @@ def output(*line, **options):
     done = subprocess.run(line, capture_output=True, text=True, timeout=120, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def is_sanitized():
-    return "san.so" in output("readelf", "-d", PROGRAM)
 
 
 @pytest.mark.parametrize("name", ["model", "context", "place"])
@@ -56,9 +52,8 @@ def test_the_header_stands_alone(language):
     output(*language.split(), "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", HEADER)
 
 
+@needs_plain_build
 def test_a_cpp_program_builds_with_pkg_config(install, tmp_path):
-    if is_sanitized():
-        pytest.skip("it would need the sanitizers' flags")
     output("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "installed")
     [file] = tmp_path.rglob("gpuvet.pc")
     found = ENVIRONMENT | {
@@ -73,9 +68,8 @@ def test_a_cpp_program_builds_with_pkg_config(install, tmp_path):
     assert output(tmp_path / "example", env={"LD_LIBRARY_PATH": folders}) == "GPU 0: 32 C\n"
 
 
+@needs_plain_build
 def test_the_portable_program_needs_only_glibc():
-    if is_sanitized():
-        pytest.skip("this build is not the portable one")
     needed = set(re.findall(r"NEEDED.*\[(\w+)", output("readelf", "-d", PROGRAM)))
     assert "arc4random" not in output("nm", "-D", "-u", PROGRAM)  # It came in glibc 2.36.
     assert "libc" in needed

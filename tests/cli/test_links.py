@@ -38,7 +38,7 @@ def test_states(gpuvet, query):
     assert query(machine, "nvlink.up")[0]["nvlink.up"] is None
     overview = gpuvet(machine).out
     assert "16?/18" in overview
-    assert "GPU 0: 1 of the links that are up cannot carry peer traffic" in overview
+    assert "GPU 0: 1 of its active links cannot carry peer traffic" in overview
 
 
 def test_links_are_found_when_the_driver_will_not_count_them(query):

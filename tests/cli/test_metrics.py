@@ -201,9 +201,10 @@ def test_an_old_harmless_xid_leaves_dcgms_gauge(serve):
 def test_without_the_kernel_log_the_driver_reports_xids(serve, install):
     machine = machines.a100_pcie()
     machine.files["dev/kmsg"] = None
+    machine.gpus[3]["xids"] = {"error": 999}  # It spoils the set that all the GPUs share.
     node = install(machine)
     server = serve(node)
-    assert server.until().labels("gpuvet_xid_source_info", "source") == ["driver"]
+    assert server.after_samples(2).labels("gpuvet_xid_source_info", "source") == ["driver"]
     machine.gpus[2]["xids"] = [13, 13, 145]
     node.update()
     page = server.until(lambda page: page.values("gpuvet_xid_errors_total", gpu=2) == [2, 1])

@@ -277,6 +277,8 @@ def test_nccls_nics_and_indexes_on_request(gpuvet):
         "export NCCL_IB_HCA='=mlx5_6,mlx5_7'",
     ]
     assert not gpuvet("place --format env --nccl-nics", machines.desktop(), status=1).out
+    xml = gpuvet("topo export --demo").out.encode()
+    assert not gpuvet("place --format env --nccl-nics --from -", stdin=xml, status=3).out
 
 
 def test_past_sixteen_gpus_it_says_whether_it_is_exact(gpuvet):

@@ -8,11 +8,9 @@ import textwrap
 import pytest
 
 import machines
-from conftest import BUILD, ENVIRONMENT, PROJECT
+from conftest import BUILD, ENVIRONMENT, PROJECT, needs_plain_build
 
-pytestmark = pytest.mark.skipif(
-    BUILD.name != "tests", reason="Python cannot load a sanitized library"
-)
+pytestmark = needs_plain_build
 
 
 @pytest.fixture
@@ -163,3 +161,14 @@ def test_the_manual_and_the_example(python):
     assert python((PROJECT / "examples/watch.py").read_text(), machines.h100_vm()).startswith(
         "0 0 70 W"
     )
+
+
+def test_the_view_of_mps_is_refused_here_and_left_by_the_program(python, gpuvet):
+    code = """
+        import os
+        os.environ["NVML_MPS_DEVICE_ENUMERATION"] = "1"
+        with pytest.raises(gpuvet.Error, match="Unset it"):
+            node.read("power.draw")
+    """
+    python(code, machines.h100_vm())
+    gpuvet("check", machines.h100_vm(), env={"NVML_MPS_DEVICE_ENUMERATION": "1"})

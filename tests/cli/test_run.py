@@ -165,3 +165,20 @@ def test_per_rank_needs_a_rank(gpuvet, node):
     assert (
         "no rank" in gpuvet("run --per-rank", node, "true", env={"LOCAL_RANK": "-1"}, status=2).err
     )
+
+
+@pytest.mark.parametrize(
+    ("env", "share"),
+    [
+        ({}, "904-907"),
+        ({"SLURM_NODEID": "3"}, "908-915"),
+        ({"SLURM_GPUS_PER_TASK": "1"}, "900-915"),
+        ({"LOCAL_RANK": "0", "MPI_LOCALRANKID": "3", "MPI_LOCALNRANKS": "4"}, "912-915"),
+    ],
+)
+def test_ranks_under_srun(gpuvet, env, share):
+    machine = machines.h100_vm()
+    machine.sysfs.node_cpus[0] = "900-915"
+    step = {"SLURM_LOCALID": "1", "SLURM_NODEID": "2", "SLURM_STEP_TASKS_PER_NODE": "1,4(x2),2"}
+    words = "run --per-rank --cpus 900-915", machine, "true"
+    assert f"CPUs {share}:" in gpuvet(*words, env=step | env, status=1).err

@@ -58,7 +58,8 @@ def cluster(gpuvet, install):
     node = install(machine)
     gres = gpuvet("topo export --format gres", node).out
     with tempfile.TemporaryDirectory() as folder:
-        hardware = "Sockets=2 CoresPerSocket=56 ThreadsPerCore=2 Gres=gpu:h100:8"
+        advised = gres.splitlines()[0].split()[-1]
+        hardware = f"Sockets=2 CoresPerSocket=56 ThreadsPerCore=2 {advised}"
         cluster = Cluster(folder, node, gres, hardware)
         yield cluster
         cluster.stop()

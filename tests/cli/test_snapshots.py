@@ -103,6 +103,7 @@ def test_files_as_people_save_them(gpuvet, saved):
         "\ufeff" + saved.replace("\n", "\r\n"),
         "\n\n[me@node ~]$ gpuvet snapshot\n" + saved + "[me@node ~]$ ",
         json.dumps(json.loads(saved), sort_keys=True),
+        saved.encode("utf-16"),
         saved.replace('"index"', '"added.later": {"a": [1]}, "index"'),
     ]:
         assert load(gpuvet, text).out == saved
@@ -123,7 +124,7 @@ def test_files_as_people_save_them(gpuvet, saved):
         (lambda s: s.replace("70.22", "NaN"), "'power.draw' should be a number"),
         (lambda s: s.replace('"memory.used": 0', f'"memory.used": {2**64}'), "'memory.used'"),
         (lambda s: s.replace('"P0"', '"turbo"'), "unknown value 'turbo'"),
-        (lambda s: s.encode("utf-16"), "UTF-16"),
+        (lambda s: s.replace("70.22", "1e300"), "'power.draw' should be a number below"),
         (lambda s: '{"a":' * 1000, "too deep"),
         (lambda s: '{"a":[' + "{}," * 600_000, "more objects than the limit"),
         (lambda s: s + " " * 2**26, "limit of 64 MiB"),

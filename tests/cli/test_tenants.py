@@ -77,8 +77,6 @@ def test_fewer_names_where_fewer_can_be_found(gpuvet):
     assert " container ab12ab12ab12 " in gpuvet("ps", with_process(f"0::/docker/{ID}")).out
 
 
-
-
 @contextlib.contextmanager
 def kubelet(node, answer):
     path = node.root / "var/lib/kubelet/pod-resources/kubelet.sock"

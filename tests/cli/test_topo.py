@@ -80,6 +80,12 @@ def test_a_job_sees_only_its_gpus_in_its_order(gpuvet, install, paths):
     assert sorted(ranks) == [("0", "1"), ("5", "0")]
 
 
+def test_p2p_that_the_driver_cannot_tell_is_not_refused(query):
+    machine = machines.v100_cube_mesh()
+    machine.gpus[0]["P2PStatus/1/1"] = 6
+    assert query(machine, "p2p.peers")[0]["errors"] == {"p2p.peers": "driver_error"}
+
+
 def test_p2p_needs_the_drivers_leave(paths):
     machine = machines.v100_cube_mesh()
     machine.gpus[0]["P2PStatus/1/1"] = 5

@@ -27,6 +27,8 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ty
                                       nvmlEventSet_t set)
 {
     struct answer xids = ASK(device, "xids");
+    if (xids.code == NVML_ERROR_UNKNOWN) /* The header calls the set undefined after this. */
+        set->count = 0;
     if (xids.code != NVML_SUCCESS)
         return xids.code;
     if (types != nvmlEventTypeXidCriticalError || set->count == MAX_LISTENED)

@@ -225,6 +225,22 @@ nvmlReturn_t nvmlDeviceGetC2cModeInfoV(nvmlDevice_t device, nvmlC2cModeInfo_v1_t
     return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetRepairStatus(nvmlDevice_t device, nvmlRepairStatus_t *status)
+{
+    VERSIONED_ANSWER_OR_RETURN(status->version == nvmlRepairStatus_v1, "RepairStatus");
+    status->bChannelRepairPending = unsigned_at(answer, 0);
+    status->bTpcRepairPending = unsigned_at(answer, 1);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUnrepairableMemoryFlag_v1(nvmlDevice_t device,
+                                                    nvmlUnrepairableMemoryStatus_v1_t *status)
+{
+    ANSWER_OR_RETURN("UnrepairableMemoryFlag");
+    status->bUnrepairableMemory = unsigned_at(answer, 0);
+    return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetAddressingMode(nvmlDevice_t device, nvmlDeviceAddressingMode_t *mode)
 {
     VERSIONED_ANSWER_OR_RETURN(mode->version == nvmlDeviceAddressingMode_v1, "AddressingMode");

@@ -90,7 +90,8 @@ void fuzz_sysfs(char *text, size_t size)
     const struct file *changed[MAX_CHANGES];
     size_t count = 0;
     for (char *end = text + size, *name_end;
-         count < MAX_CHANGES && text < end && (name_end = memchr(text, '\n', (size_t)(end - text)));) {
+         count < MAX_CHANGES && text < end &&
+         (name_end = memchr(text, '\n', (size_t)(end - text)));) {
         *name_end++ = '\0';
         char *content_end = memchr(name_end, '\f', (size_t)(end - name_end));
         content_end = content_end ? content_end : end;

@@ -6,15 +6,28 @@
 
 #define PICK(array, seed) ((array)[(size_t)rand_r(seed) % COUNT_OF(array)])
 
-static const uint64_t numbers[] = {0,   1,   2,    3,     4,          5,         8,
-                                   16,  18,  64,   255,   0x030200,   0x060400,  0x068000,
+static const uint64_t numbers[] = {0,   1,    2,     3,      4,          5,         8,
+                                   16,  18,   64,    255,    0x030200,   0x060400,  0x068000,
                                    999, 1024, 65536, 0x10de, UINT32_MAX, INT64_MAX, UINT64_MAX - 1};
-static const double reals[] = {0, 0.5, -1, 700, 1e-300, 1e10, 1e19, 1e300, -1e300};
+static const double reals[] = {0, 0.5, -1, 700, 1e-300, 1e10, 9e17, -9e17};
 static const char *const texts[] = {
-    "",          " ",       "0",           "0-3,8",          "7-2",
-    "0-65535",   "999999999", "0-1 2-3",   "0000:3b:00.0",   "ffffffff:ff:1f.7",
-    "GPU-",      "mlx5_0",  "%s%n",        "<a b=\"&'\\>]]>", "$(id);`id`",
-    "=1+1,\"x\"", "\xe6\xbc\xa2\xf0\x9f\x94\xa5\xcc\x81",
+    "",
+    " ",
+    "0",
+    "0-3,8",
+    "7-2",
+    "0-65535",
+    "999999999",
+    "0-1 2-3",
+    "0000:3b:00.0",
+    "ffffffff:ff:1f.7",
+    "GPU-",
+    "mlx5_0",
+    "%s%n",
+    "<a b=\"&'\\>]]>",
+    "$(id);`id`",
+    "=1+1,\"x\"",
+    "\xe6\xbc\xa2\xf0\x9f\x94\xa5\xcc\x81",
 };
 
 static gpuvet_part *pick_part(gpuvet_part *part, unsigned *seed)
@@ -41,13 +54,15 @@ static void change_text(gpuvet_part *part, enum field_id id, unsigned *seed)
 
 static void change_value(gpuvet_part *part, unsigned *seed)
 {
-    enum field_id id = part->first + (unsigned)rand_r(seed) % (scope_table[part->scope].end - part->first);
+    enum field_id id =
+        part->first + (unsigned)rand_r(seed) % (scope_table[part->scope].end - part->first);
     size_t siblings = part->parent ? part_count(part->parent, part->scope) : 0;
     unsigned way = (unsigned)rand_r(seed) % 4;
     if (way == 0 && id != part->first)
         part_set_reason(part, id, (gpuvet_reason)(1 + rand_r(seed) % GPUVET_NOT_APPLICABLE), 0);
     else if (way == 1 && siblings)
-        part_copy(part, id, part_child(part->parent, part->scope, (size_t)rand_r(seed) % siblings), id);
+        part_copy(part, id, part_child(part->parent, part->scope, (size_t)rand_r(seed) % siblings),
+                  id);
     else if (field_table[id].type == GPUVET_TYPE_TEXT)
         change_text(part, id, seed);
     else if (field_table[id].type == GPUVET_TYPE_REAL)

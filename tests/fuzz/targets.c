@@ -8,10 +8,10 @@ static const struct target {
     const char *name;
     fuzz_target *run;
 } targets[] = {
-    {"snapshot", fuzz_file},       {"nccl_xml", fuzz_file},         {"smi_xml", fuzz_file},
-    {"stream", fuzz_stream},       {"kernel_log", fuzz_kernel_log}, {"sysfs", fuzz_sysfs},
-    {"cgroup", fuzz_cgroup},       {"kubelet", fuzz_kubelet},       {"socket", fuzz_socket},
-    {"config", fuzz_config},       {"host_list", fuzz_host_list},
+    {"snapshot", fuzz_file}, {"nccl_xml", fuzz_file},         {"smi_xml", fuzz_file},
+    {"stream", fuzz_stream}, {"kernel_log", fuzz_kernel_log}, {"sysfs", fuzz_sysfs},
+    {"cgroup", fuzz_cgroup}, {"kubelet", fuzz_kubelet},       {"socket", fuzz_socket},
+    {"config", fuzz_config}, {"host_list", fuzz_host_list},
 };
 
 void give_up(const char *condition, const char *file, int line)
@@ -61,7 +61,8 @@ int main(int argc, char **argv)
         fprintf(stderr, "replaying %s\n", argv[i]);
         LLVMFuzzerTestOneInput((const uint8_t *)data, size);
         bool is_snapshot = chosen_target() == &targets[0];
-        size_t mutated = is_snapshot ? mutate_snapshot((uint8_t *)data, size, size, (unsigned)i) : 0;
+        size_t mutated =
+            is_snapshot ? mutate_snapshot((uint8_t *)data, size, size, (unsigned)i) : 0;
         if (mutated)
             LLVMFuzzerTestOneInput((const uint8_t *)data, mutated);
         free(data);

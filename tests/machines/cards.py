@@ -130,6 +130,8 @@ def _since_ampere(spare_row_banks):
     return _ecc([DRAM, SRAM]) | {
         "SramEccErrorStatus": [0] * 12,
         "RemappedRows": [0, 0, 0, 0, 0, 0],
+        "RepairStatus": [0, 0],
+        "UnrepairableMemoryFlag": 0,
         "RowRemapperHistogram": [spare_row_banks, 0, 0, 0, 0],
         "JpgUtilization": [0, 200000],
         "OfaUtilization": [0, 200000],

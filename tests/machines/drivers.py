@@ -15,7 +15,8 @@ NEW_SYMBOLS = {
     (550,): "DeviceGetPciInfoExt DeviceGetGpuFabricInfoV DeviceGetSramEccErrorStatus",
     (565,): "DeviceGetTemperatureV DeviceGetPlatformInfo",
     (570,): "DeviceGetMarginTemperature DeviceGetDramEncryptionMode",
-    (580,): "DeviceGetAddressingMode DeviceGetHostname_v1",
+    (580,): "DeviceGetAddressingMode DeviceGetHostname_v1 DeviceGetRepairStatus",
+    (590,): "DeviceGetUnrepairableMemoryFlag_v1",
     (580, 178): "DeviceGetRemappedRows_v2",
 }
 

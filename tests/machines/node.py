@@ -24,7 +24,7 @@ class Node:
         self._installed_at = time.monotonic()
         self._files = {}
         self._clear_earlier_install()
-        self._copy_libraries(Path(fake_dir))
+        self.copy_libraries(Path(fake_dir))
         self.update()
 
     def update(self):
@@ -32,8 +32,11 @@ class Node:
         files = self.machine.sysroot()
         write_tree(self.root, files, self._files)
         self._files = files
+        self.describe(self.machine.description())
 
-        description = self.machine.description() | {"installed_at": self._installed_at}
+    def describe(self, description):
+        """Changes only what the driver answers."""
+        description = description | {"installed_at": self._installed_at}
         draft = self.library.with_name("machine.json.new")
         draft.write_bytes(encode(json.dumps(description, ensure_ascii=False)))
         # The library watches this time, and the kernel's own stamps are too coarse.
@@ -53,10 +56,10 @@ class Node:
             shutil.rmtree(self.library.parent)
             shutil.rmtree(self.root)
 
-    def _copy_libraries(self, fake_dir):
+    def copy_libraries(self, fake_dir, lacking=()):
         """Copies, not links: the loader would take two links for one library."""
         code = (fake_dir / NVML).read_bytes()
-        for symbol in self.machine.missing_symbols():
+        for symbol in self.machine.missing_symbols() | set(lacking):
             # Names can share a tail in the string table, but none is the tail of another.
             name = symbol.encode() + b"\0"
             if not symbol.startswith("nvml") or name not in code:
