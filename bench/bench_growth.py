@@ -93,7 +93,9 @@ def measure(gpuvet: str, words: str, file: Path) -> str:
     except subprocess.TimeoutExpired:
         return f"over {PATIENCE} s"
     mark = " (refused)" if done.returncode == 2 else " (no memory)" * (b"out of mem" in done.stderr)
-    return f"{(time.perf_counter() - began) * 1000:.0f} ms{mark}" if done.returncode >= 0 else "died"
+    return (
+        f"{(time.perf_counter() - began) * 1000:.0f} ms{mark}" if done.returncode >= 0 else "died"
+    )
 
 
 def main() -> None:

@@ -3,7 +3,7 @@ executable('poll', 'poll.c',
   include_directories: [public_include, private_include],
   link_with: static_gpuvet,
   dependencies: dl)
-foreach name : ['paths', 'place']
+foreach name : ['jobs', 'paths', 'place']
   executable(name, name + '.c',
     include_directories: [public_include, private_include],
     link_with: static_gpuvet)

@@ -222,7 +222,7 @@ static bool wait_for_end(pid_t child, double seconds)
     sigemptyset(&ended);
     sigaddset(&ended, SIGCHLD);
     sigprocmask(SIG_BLOCK, &ended, &before);
-    struct timespec limit = {(time_t)seconds, (long)((seconds - (double)(time_t)seconds) * 1e9)};
+    struct timespec limit = timespec_of(seconds);
     pid_t gone;
     while ((gone = waitpid(child, NULL, WNOHANG)) == 0 &&
            sigtimedwait(&ended, NULL, &limit) == SIGCHLD)

@@ -170,6 +170,8 @@ int report_on_file(gpuvet_status status, const char *path);
 /* Ends the program if an allocation failed. */
 void *must(void *pointer);
 
+/* values.c */
+
 /* A field that the program knows to exist. */
 const gpuvet_field *field_named(const char *name);
 
@@ -184,6 +186,15 @@ bool value_is(const gpuvet_part *part, const char *name, const char *choice);
 
 /* A cluster UUID of all zeros means that node alone. */
 bool names_a_cluster(const char *uuid);
+
+struct slowdown {
+    const char *field, *word;
+    const char *phrase; /* NULL for a cause that is normal. */
+    gpuvet_verdict gravity;
+};
+
+/* The gravest reason why a GPU's clocks are down, or NULL. */
+const struct slowdown *slowdown_of(const gpuvet_part *gpu);
 
 /* files.c */
 

@@ -1,6 +1,7 @@
 /* Whole files, in and out. */
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,15 +81,22 @@ static int replace_file(const char *path, const char *text, mode_t mode)
     /* Programs that read a whole folder pass over names that start with a dot. */
     const char *name = basename(path);
     snprintf(temporary, sizeof temporary, "%.*s.%s.XXXXXX", (int)(name - path), path, name);
+    /* A signal would leave the draft behind, so it waits. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
     int descriptor = mkstemp(temporary);
-    if (descriptor < 0)
-        return errno;
-    fchmod(descriptor, mode);
-    int error = write_and_close(fdopen(descriptor, "w"), text, true);
+    int error = descriptor < 0 ? errno : 0;
+    if (!error) {
+        fchmod(descriptor, mode);
+        error = write_and_close(fdopen(descriptor, "w"), text, true);
+    }
     if (!error && rename(temporary, path) != 0)
         error = errno;
-    if (error)
+    if (error && descriptor >= 0)
         unlink(temporary);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
 }
 

@@ -10,24 +10,13 @@
 
 #define OUR_LABEL "feature.node.kubernetes.io/gpuvet."
 
-/* The UUID that all GPUs that answer have registered with, in one clique; or NULL. */
-static const char *shared_cluster(const gpuvet_part *node, uint64_t *clique)
+/* NULL for a domain of this node alone, and for what is no UUID. */
+static const char *shared_cluster(const gpuvet_part *gpu)
 {
-    const char *cluster = NULL;
-    for (size_t i = 0; i < gpuvet_part_count(node, GPUVET_SCOPE_GPU); i++) {
-        const gpuvet_part *gpu = gpuvet_part_child(node, GPUVET_SCOPE_GPU, i);
-        const char *own = text_or(gpu, "fabric.clusterUuid", "");
-        if (!has_value(gpu, "reachable") && !*own)
-            continue;
-        if (!value_is(gpu, "fabric.status", "success") || !names_a_cluster(own) ||
-            strspn(own, "0123456789abcdef-") != strlen("00000000-0000-0000-0000-000000000000") ||
-            (cluster &&
-             (strcmp(own, cluster) != 0 || uint_or(gpu, "fabric.cliqueId", 0) != *clique)))
-            return NULL;
-        cluster = own;
-        *clique = uint_or(gpu, "fabric.cliqueId", 0);
-    }
-    return cluster;
+    const char *uuid = gpu ? text_or(gpu, "fabric.clusterUuid", "") : "";
+    size_t length = strspn(uuid, "0123456789abcdef-");
+    return names_a_cluster(uuid) && length == strlen("00000000-0000-0000-0000-000000000000") ? uuid
+                                                                                             : NULL;
 }
 
 static const char *kind_of_nvlink(const gpuvet_part *node)
@@ -54,14 +43,15 @@ static const char *kind_of_nvlink(const gpuvet_part *node)
 
 void describe_fabric_labels(const gpuvet_part *node, char lines[LABELS_SIZE])
 {
-    uint64_t clique = 0;
-    const char *cluster = shared_cluster(node, &clique);
+    const gpuvet_part *gpu = gpuvet_gpu_of_domain(node);
+    const char *cluster = shared_cluster(gpu);
     const char *kind = cluster ? "multi-node" : kind_of_nvlink(node);
     int used = snprintf(lines, LABELS_SIZE, "%s",
                         has_value(node, "simulated") ? OUR_LABEL "simulated=true\n" : "");
     if (cluster)
         used += snprintf(lines + used, (size_t)(LABELS_SIZE - used),
-                         "nvidia.com/gpu.clique=%.36s.%" PRIu64 "\n", cluster, clique);
+                         "nvidia.com/gpu.clique=%.36s.%" PRIu64 "\n", cluster,
+                         uint_or(gpu, "fabric.cliqueId", 0));
     if (kind)
         snprintf(lines + used, (size_t)(LABELS_SIZE - used), OUR_LABEL "nvlink=%s\n", kind);
 }

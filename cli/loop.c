@@ -26,6 +26,12 @@ double monotonic_seconds(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
+struct timespec timespec_of(double seconds)
+{
+    time_t whole = (time_t)seconds;
+    return (struct timespec){whole, (long)((seconds - (double)whole) * 1e9)};
+}
+
 bool loop_continues(struct loop *loop)
 {
     if (loop->passes++ == 0) {
@@ -44,8 +50,7 @@ bool loop_continues(struct loop *loop)
     loop->next = (loop->passes == 2 ? now : loop->next) + loop->interval;
     if (loop->next < now)
         loop->next = now;
-    struct timespec until = {(time_t)loop->next,
-                             (long)((loop->next - (double)(time_t)loop->next) * 1e9)};
+    struct timespec until = timespec_of(loop->next);
     while (!stopped && clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
         continue;
     return !stopped;

@@ -74,6 +74,7 @@ cli_sources = files(
   'topo/svg.c',
   'topo/topo.c',
   'topo/tree.c',
+  'values.c',
 )
 if portable
   cli_sources += files('portable.c')

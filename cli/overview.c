@@ -117,17 +117,9 @@ static bool describe_model(const gpuvet_part *gpu, struct cell *line)
 
 static bool describe_slowdown(const gpuvet_part *gpu, struct cell *line)
 {
-    static const char *const causes[][2] = {
-        {"clocks_event_reasons.hw_power_brake_slowdown", "slowed by the power brake"},
-        {"clocks_event_reasons.hw_thermal_slowdown", "slowed sharply by heat"},
-        {"clocks_event_reasons.hw_slowdown", "slowed by the hardware"},
-        {"clocks_event_reasons.sw_thermal_slowdown", "slowed by heat"},
-    };
+    const struct slowdown *cause = slowdown_of(gpu);
     line->tone = TONE_WARNING;
-    for (size_t i = 0; i < COUNT_OF(causes) && !line->label; i++) {
-        if (value_is(gpu, causes[i][0], "true"))
-            line->label = causes[i][1];
-    }
+    line->label = cause ? cause->phrase : NULL;
     return line->label != NULL;
 }
 

@@ -3,6 +3,7 @@
 #define GPUVET_CLI_SOURCE_H
 
 #include <sys/types.h>
+#include <time.h>
 
 #include "cli.h"
 
@@ -74,6 +75,7 @@ struct loop {
 bool loop_continues(struct loop *loop);
 bool loop_was_stopped(void);
 double monotonic_seconds(void);
+struct timespec timespec_of(double seconds);
 
 /* select.c */
 

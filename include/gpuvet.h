@@ -688,6 +688,12 @@ const char *gpuvet_finding_where(const gpuvet_finding *finding);
 const char *gpuvet_finding_evidence(const gpuvet_finding *finding);
 const char *gpuvet_finding_advice(const gpuvet_finding *finding);
 
+/**
+ * A GPU whose `fabric.clusterUuid` and `fabric.cliqueId` are the node's. NULL unless all the GPUs
+ * that answer have registered, and in one NVLink domain.
+ */
+const gpuvet_part *gpuvet_gpu_of_domain(const gpuvet_part *node);
+
 /** @} */
 
 /**

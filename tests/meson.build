@@ -9,7 +9,8 @@ foreach name : ['model', 'context', 'place']
     link_with: static_gpuvet,
     dependencies: [cmocka, threads, dl])
 endforeach
-foreach name : ['inspect', 'starve']
+# Clang's sanitizers do not let a program define malloc().
+foreach name : with_libfuzzer ? [] : ['inspect', 'starve']
   executable(name, 'unit/' + name + '.c',
     include_directories: public_include,
     link_with: static_gpuvet,

@@ -7,7 +7,7 @@
 #include "fleet/fleet.h"
 
 /* Bytes of documents that are not yet whole. */
-enum { MAX_PENDING = 1 << 30, MAX_NAME_LENGTH = 255 };
+enum { MAX_PENDING = 512 << 20, MAX_NAME_LENGTH = 255 };
 
 struct host {
     char *name; /* "" for the lines that have none. */
@@ -26,6 +26,7 @@ struct splitter {
     void *tree; /* For tsearch(). */
     struct host *hosts;
     struct host *last;
+    size_t host_count;
     size_t pending;
     size_t unnamed;
     struct host *heading;
@@ -74,6 +75,11 @@ static struct host *host_named(struct splitter *splitter, char *name)
     struct host **found = tfind(&(struct host){name}, &splitter->tree, by_name);
     if (found)
         return splitter->last = *found;
+    if (++splitter->host_count > GPUVET_MAX_HOSTS)
+        exit(complain(EXIT_USAGE,
+                      "the input names more hosts than the limit of %d; is it the output of "
+                      "'gpuvet snapshot'?",
+                      GPUVET_MAX_HOSTS));
     struct host *host = must(calloc(1, sizeof *host));
     *host = (struct host){must(strdup(name)), .next = splitter->hosts};
     must(tsearch(host, &splitter->tree, by_name));

@@ -67,26 +67,13 @@ static void append_history(struct cell *cell, const float *shares, size_t width,
                 text);
 }
 
-/* Why the clocks of a busy GPU are down, in a word; or NULL. */
 static const char *slowed_by(const gpuvet_part *gpu, enum tone *tone)
 {
-    static const struct {
-        const char *field, *word;
-        enum tone tone;
-    } causes[] = {
-        {"clocks_event_reasons.hw_power_brake_slowdown", "brake", TONE_BAD},
-        {"clocks_event_reasons.hw_thermal_slowdown", "heat", TONE_BAD},
-        {"clocks_event_reasons.hw_slowdown", "hardware", TONE_BAD},
-        {"clocks_event_reasons.sw_thermal_slowdown", "heat", TONE_WARNING},
-        {"clocks_event_reasons.sw_power_cap", "power", TONE_PLAIN},
-        {"clocks_event_reasons.applications_clocks_setting", "setting", TONE_PLAIN},
-    };
-    for (size_t i = 0; i < COUNT_OF(causes); i++) {
-        *tone = causes[i].tone;
-        if (value_is(gpu, causes[i].field, "true"))
-            return causes[i].word;
-    }
-    return NULL;
+    const struct slowdown *cause = slowdown_of(gpu);
+    *tone = !cause || !cause->phrase        ? TONE_PLAIN
+            : cause->gravity == GPUVET_FAIL ? TONE_BAD
+                                            : TONE_WARNING;
+    return cause ? cause->word : NULL;
 }
 
 static void print_title(const struct view *view, size_t position, size_t width)

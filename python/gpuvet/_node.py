@@ -15,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from ._analyses import Placement, Report
+    from ._analyses import Path, Placement, Report
 
     # A snapshot, the arguments to refill it and to get its numbers, and those numbers.
     Reader = tuple[c.Owned, tuple[object, ...], tuple[object, ...], memoryview]
@@ -89,6 +89,12 @@ class Node:
         if (status := c.number("read", self._context, request, handle)) not in (0, ERROR_DRIVER):
             raise c.failure(status)
         return Snapshot(handle).check(since, **expectations)
+
+    def paths(self, timeout: float | None = TIMEOUT) -> list[Path]:
+        """As Snapshot.paths(), from a reading of the wiring alone."""
+        request = make_request("", None, timeout)
+        c.call("request_add_topology", None, request)
+        return Snapshot(self._read(request)).paths()
 
     def place(
         self, gpus: int = 1, timeout: float | None = TIMEOUT, **wishes: c.Setting

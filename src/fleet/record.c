@@ -131,8 +131,7 @@ static void describe_traits(struct pool *pool, const gpuvet_snapshot *snapshot,
 
 static void describe_fabric(struct pool *pool, const gpuvet_part *node, struct record *record)
 {
-    const gpuvet_part *first = NULL;
-    bool agree = true;
+    const gpuvet_part *first = gpuvet_gpu_of_domain(node);
     FOR_EACH_PART(gpu, node, GPU) {
         if (part_has(gpu, F_CHASSIS_SERIAL) && !record->chassis &&
             !is_zero_uuid(part_text(gpu, F_CHASSIS_SERIAL))) {
@@ -141,16 +140,10 @@ static void describe_fabric(struct pool *pool, const gpuvet_part *node, struct r
                                       ? (int)part_value(gpu, F_TRAY)->uint
                                       : -1;
         }
-        if (!gpu_answers(gpu))
-            continue;
-        first = first ? first : gpu;
-        record->member.is_unregistered |= part_has(gpu, F_FABRIC_STATE);
-        agree &= part_is(gpu, F_FABRIC_STATE, FABRIC_COMPLETED) &&
-                 part_is(gpu, F_FABRIC_CLIQUE, part_uint_or(first, F_FABRIC_CLIQUE, 0)) &&
-                 same_text(part_text(gpu, F_FABRIC_CLUSTER), part_text(first, F_FABRIC_CLUSTER));
+        record->member.is_unregistered |=
+            !first && gpu_answers(gpu) && part_has(gpu, F_FABRIC_STATE);
     }
-    if (first && agree) {
-        record->member.is_unregistered = false;
+    if (first) {
         record->cluster = pool_format(pool, "%s", part_text(first, F_FABRIC_CLUSTER));
         record->clique = part_uint_or(first, F_FABRIC_CLIQUE, 0);
     }

@@ -10,7 +10,12 @@
 enum { MAX_DEPTH = 16, MAX_OBJECTS = 200 * 1000, MAX_VALUES = 2000 * 1000 };
 
 /* Of one kind in one parent. The analyses hold such parts against each other. */
-enum { MAX_PARTS = 4096, MAX_HOPS = 4 * MAX_PARTS, MAX_PROCESSES = 16 * MAX_PARTS, MAX_HOP_DEPTH = 64 };
+enum {
+    MAX_PARTS = 4096,
+    MAX_HOPS = 4 * MAX_PARTS,
+    MAX_PROCESSES = 16 * MAX_PARTS,
+    MAX_HOP_DEPTH = 64
+};
 
 /* The most bytes that json-c takes for each, beyond their text. */
 enum { OBJECT_COST = 900, VALUE_COST = 220 };
@@ -127,9 +132,12 @@ static gpuvet_status read_children(gpuvet_part *part, gpuvet_scope scope, json_o
     if (!json_object_is_type(array, json_type_array))
         return fail_damaged(kind->plural, "an array");
     size_t count = json_object_array_length(array);
-    size_t limit = scope == GPUVET_SCOPE_HOP ? MAX_HOPS : scope == GPUVET_SCOPE_PROCESS ? MAX_PROCESSES : MAX_PARTS;
+    size_t limit = scope == GPUVET_SCOPE_HOP       ? MAX_HOPS
+                   : scope == GPUVET_SCOPE_PROCESS ? MAX_PROCESSES
+                                                   : MAX_PARTS;
     if (count > limit)
-        return fail(GPUVET_ERROR_INPUT, "it has more '%s' than the limit of %zu", kind->plural, limit);
+        return fail(GPUVET_ERROR_INPUT, "it has more '%s' than the limit of %zu", kind->plural,
+                    limit);
     for (size_t i = 0; i < count; i++) {
         gpuvet_part *child = part_add(part, scope);
         gpuvet_status status =
@@ -172,7 +180,8 @@ static gpuvet_status check_hop_depths(const gpuvet_part *node)
         for (uint64_t at = i; at < count && depth <= MAX_HOP_DEPTH; depth++)
             at = part_uint_or(part_child(node, GPUVET_SCOPE_HOP, at), F_HOP_PARENT, count);
         if (depth > MAX_HOP_DEPTH)
-            return fail(GPUVET_ERROR_INPUT, "its hops form no tree within the limit of %d levels", MAX_HOP_DEPTH);
+            return fail(GPUVET_ERROR_INPUT, "its hops form no tree within the limit of %d levels",
+                        MAX_HOP_DEPTH);
     }
     return GPUVET_OK;
 }

@@ -34,11 +34,10 @@ static void skip(struct document *document, size_t count)
 static void skip_to_document(struct document *document)
 {
     while (document->size && *document->text != '{' && *document->text != '<') {
-        const char *line_end = memchr(document->text, '\n', document->size);
-        if (*document->text && strchr(" \t\r\n", *document->text))
-            skip(document, 1);
-        else
-            skip(document, line_end ? (size_t)(line_end - document->text) : document->size);
+        bool is_blank = *document->text && strchr(" \t\r\n", *document->text);
+        const char *line_end =
+            is_blank ? document->text + 1 : memchr(document->text, '\n', document->size);
+        skip(document, line_end ? (size_t)(line_end - document->text) : document->size);
     }
 }
 

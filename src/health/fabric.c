@@ -96,26 +96,44 @@ void judge_fabric_recovery(struct inspection *inspection, const gpuvet_part *gpu
               "%s recovery was going on in the only sample", kind);
 }
 
+static bool share_a_domain(const gpuvet_part *gpu, const gpuvet_part *other)
+{
+    return part_is(gpu, F_FABRIC_CLIQUE, part_uint_or(other, F_FABRIC_CLIQUE, 0)) &&
+           same_text(part_text(gpu, F_FABRIC_CLUSTER), part_text(other, F_FABRIC_CLUSTER));
+}
+
 void judge_clique(struct inspection *inspection, const gpuvet_part *node)
 {
     const gpuvet_part *first = NULL;
     FOR_EACH_PART(gpu, node, GPU) {
-        if (is_partitioned(node) || !can_judge_item(inspection, gpu, F_FABRIC_CLIQUE) ||
-            !is_registered(gpu) || !part_has(gpu, F_FABRIC_CLUSTER))
+        if (is_partitioned(node) || !gpu_answers(gpu) ||
+            !can_judge_item(inspection, gpu, F_FABRIC_CLIQUE) || !is_registered(gpu) ||
+            !part_has(gpu, F_FABRIC_CLUSTER))
             continue;
         first = first ? first : gpu;
-        uint64_t clique = part_uint_or(first, F_FABRIC_CLIQUE, 0);
-        const char *cluster = part_text(first, F_FABRIC_CLUSTER);
-        if (part_is(gpu, F_FABRIC_CLIQUE, clique) &&
-            same_text(part_text(gpu, F_FABRIC_CLUSTER), cluster))
+        if (share_a_domain(gpu, first))
             continue;
         found(inspection, node, GPUVET_FAIL, GPUVET_ACTION_FIX_CONFIGURATION,
               "GPU %" PRIu64 " is in clique %" PRIu64 " of cluster %.36s, but GPU %" PRIu64
               " in clique %" PRIu64 " of %.36s",
-              part_uint_or(first, F_INDEX, 0), clique, cluster, part_uint_or(gpu, F_INDEX, 0),
+              part_uint_or(first, F_INDEX, 0), part_uint_or(first, F_FABRIC_CLIQUE, 0),
+              part_text(first, F_FABRIC_CLUSTER), part_uint_or(gpu, F_INDEX, 0),
               part_uint_or(gpu, F_FABRIC_CLIQUE, 0), part_text(gpu, F_FABRIC_CLUSTER));
         return;
     }
+}
+
+const gpuvet_part *gpuvet_gpu_of_domain(const gpuvet_part *node)
+{
+    const gpuvet_part *first = NULL;
+    FOR_EACH_PART(gpu, node, GPU) {
+        if (!gpu_answers(gpu))
+            continue;
+        first = first ? first : gpu;
+        if (!is_registered(gpu) || !share_a_domain(gpu, first))
+            return NULL;
+    }
+    return first;
 }
 
 void judge_bandwidth(struct inspection *inspection, const gpuvet_part *gpu)

@@ -102,6 +102,15 @@ gpuvet_status gpuvet_policy_set(gpuvet_policy *policy, const char *key, const ch
                 nearest.name);
 }
 
+static const char *unquote(char *value)
+{
+    size_t length = strlen(value);
+    if (length < 2 || !strchr("\"'", *value) || value[length - 1] != *value)
+        return value;
+    value[length - 1] = '\0';
+    return value + 1;
+}
+
 static gpuvet_status load_line(gpuvet_policy *policy, const char *start, size_t length)
 {
     char line[LINE_SIZE];
@@ -115,7 +124,7 @@ static gpuvet_status load_line(gpuvet_policy *policy, const char *start, size_t 
     if (!equals)
         return *text_trim(line) ? fail(GPUVET_ERROR_INPUT, "write it as 'key = value'") : GPUVET_OK;
     *equals = '\0';
-    return gpuvet_policy_set(policy, text_trim(line), text_trim(equals + 1));
+    return gpuvet_policy_set(policy, text_trim(line), unquote(text_trim(equals + 1)));
 }
 
 gpuvet_status gpuvet_policy_load(gpuvet_policy *policy, const char *text, size_t size)
@@ -124,11 +133,13 @@ gpuvet_status gpuvet_policy_load(gpuvet_policy *policy, const char *text, size_t
     gpuvet_policy changed = *policy;
     size_t at = size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
     for (size_t number = 1; at < size; number++) {
-        const char *end = memchr(text + at, '\n', size - at);
-        size_t length = end ? (size_t)(end - text) - at : size - at;
+        size_t length = 0;
+        while (at + length < size && text[at + length] != '\n' && text[at + length] != '\r')
+            length++;
         if (load_line(&changed, text + at, length) != GPUVET_OK)
             return fail(GPUVET_ERROR_INPUT, "line %zu: %s", number, gpuvet_last_error());
         at += length + 1;
+        at += at < size && text[at - 1] == '\r' && text[at] == '\n';
     }
     *policy = changed;
     return GPUVET_OK;

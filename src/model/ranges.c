@@ -86,7 +86,8 @@ char *ranges_from_flags(const bool *flags, size_t count)
 
 bool ranges_from_mask(const char *mask, char **list)
 {
-    bool is_mask = !mask[strspn(mask, "0123456789abcdefABCDEF,")];
+    bool is_mask = strlen(mask) <= MAX_CPUS / 32 * sizeof "ffffffff" &&
+                   !mask[strspn(mask, "0123456789abcdefABCDEF,")];
     bool *flags = is_mask ? calloc(strlen(mask) + 1, 4 * sizeof *flags) : NULL;
     *list = NULL;
     if (!flags)

@@ -52,16 +52,6 @@ void add_note(gpuvet_topology *topology, const char *format, ...)
     va_end(arguments);
 }
 
-const gpuvet_edge *edge_between(const gpuvet_vertex *from, const gpuvet_vertex *to,
-                                gpuvet_edge_kind kind)
-{
-    for (size_t i = 0; i < from->edge_count && from->edges[i].kind <= kind; i++) {
-        if (from->edges[i].to == to && from->edges[i].kind == kind)
-            return &from->edges[i];
-    }
-    return NULL;
-}
-
 static int by_vertex_and_kind(const void *left, const void *right)
 {
     const gpuvet_edge *a = left;
@@ -73,6 +63,15 @@ static int by_vertex_and_kind(const void *left, const void *right)
     if (a->to->order != b->to->order)
         return a->to->order < b->to->order ? -1 : 1;
     return (a->to > b->to) - (a->to < b->to);
+}
+
+const gpuvet_edge *edge_between(const gpuvet_vertex *from, const gpuvet_vertex *to,
+                                gpuvet_edge_kind kind)
+{
+    const gpuvet_edge wanted = {(gpuvet_vertex *)from, (gpuvet_vertex *)to, kind};
+    return from->edge_count
+               ? bsearch(&wanted, from->edges, from->edge_count, sizeof wanted, by_vertex_and_kind)
+               : NULL;
 }
 
 static void sort_edges(gpuvet_topology *topology)

@@ -1,6 +1,7 @@
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -20,9 +21,20 @@ ENVIRONMENT = {
     if not name.startswith(("CUDA_", "LC_", "XDG_", "NODE_NAME", "SLURM_", "LOCAL_"))
 } | {"LANG": "C.UTF-8", "TZ": "UTC"}
 
-needs_plain_build = pytest.mark.skipif(
-    BUILD.name in ("address", "thread"), reason="a sanitizer is in the way"
-)
+IS_SANITIZED = BUILD.name in ("address", "thread")
+IS_ROOT = os.geteuid() == 0
+UNSHARE = ["unshare", "--mount"] + ([] if IS_ROOT else ["--map-root-user"])
+
+
+def can_mount():
+    done = subprocess.run(
+        [*UNSHARE, "mount", "--bind", "/dev", "/proc/driver"], capture_output=True
+    )
+    return done.returncode == 0
+
+
+needs_mounts = pytest.mark.skipif(not can_mount(), reason="there are no mount namespaces here")
+needs_plain_build = pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer is in the way")
 
 
 class Result:
@@ -73,6 +85,8 @@ def gpuvet(command):
     def run(*words, status=0, stdin=b"", env=None):
         line, environment = command(*words)
         environment |= env or {}
+        if status == 2 and not IS_SANITIZED:  # No refusal may take much memory.
+            line = [shutil.which("prlimit"), f"--as={2**30}", *line]
         done = subprocess.run(line, input=stdin, env=environment, capture_output=True, timeout=60)
         result = Result(done)
         assert result.status in (status if isinstance(status, tuple) else [status]), (

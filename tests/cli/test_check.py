@@ -130,6 +130,14 @@ def test_a_lost_gpu_cannot_be_ignored(gpuvet):
     assert "cannot be softened" in gpuvet("check --demo --ignore gpu.lost", status=2).err
 
 
+@pytest.mark.parametrize(
+    "text", ["# Ours\rexpect-gpus = 9\r", "expect-gpus\t=\t'9'", 'EXPECT-GPUS="9"']
+)
+def test_a_config_file_as_people_type_it(check, tmp_path, text):
+    (tmp_path / "policy").write_bytes(text.encode())
+    assert "8 of 9" in check("--demo --config", tmp_path / "policy").findings[0]["evidence"]
+
+
 def test_a_config_file_as_windows_saves_it(check, tmp_path):
     path = tmp_path / "gpuvet.conf"
     path.write_bytes(b"\xef\xbb\xbf# site\r\n\r\nExpect-GPUs = 9  # all\r\nexpect-imex=No\r\n")

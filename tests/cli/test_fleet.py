@@ -328,6 +328,11 @@ def test_bad_host_lists(gpuvet, hosts):
     assert "is no host list" in gpuvet("fleet --expect", hosts, status=2).err
 
 
+def test_too_many_hosts(gpuvet):
+    lines = "".join(f"n{number}: oops\n" for number in range(2**18 + 1))
+    assert "more hosts than the limit" in gpuvet("fleet", stdin=lines.encode(), status=2).err
+
+
 def test_no_input(gpuvet):
     assert "holds no node" in gpuvet("fleet", status=2).err
 

@@ -10,25 +10,16 @@ import threading
 import pytest
 
 import machines
-from conftest import ENVIRONMENT, PROGRAM, Result
+from conftest import ENVIRONMENT, IS_ROOT, PROGRAM, UNSHARE, Result, needs_mounts
 from serving import wait_for
 
 pytest_plugins = ["serving"]
 
-IS_ROOT = os.geteuid() == 0
-UNSHARE = ["unshare", "--mount"] + ([] if IS_ROOT else ["--map-root-user"])
 SMI = "smi --query-gpu=index,uuid,temperature.gpu,memory.used --format=csv"
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="changing the user takes root")
 
 
-def can_mount():
-    done = subprocess.run(
-        [*UNSHARE, "mount", "--bind", "/dev", "/proc/driver"], capture_output=True
-    )
-    return done.returncode == 0
-
-
-pytestmark = pytest.mark.skipif(not can_mount(), reason="there are no mount namespaces here")
+pytestmark = needs_mounts
 
 
 def as_user(uid):

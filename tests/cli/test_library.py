@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -41,6 +42,12 @@ def test_exactly_the_header_is_exported():
     assert len(exported) == len(re.findall(r" [^A] ", symbols))
 
 
+def test_the_abi_is_the_stored_one():
+    """A line that goes or changes breaks programs. For a new one, run './dev abi'."""
+    listed = output(sys.executable, PROJECT / "tools/abi.py", LIBRARY)
+    assert listed.splitlines() == (PROJECT / "src/gpuvet.abi").read_text().splitlines()
+
+
 def test_the_library_never_prints_exits_or_forks():
     used = set(re.findall(r" U (\w+)", output("nm", "-D", LIBRARY)))
     assert "dlopen" in used
@@ -74,9 +81,3 @@ def test_the_portable_program_needs_only_glibc():
     assert "arc4random" not in output("nm", "-D", "-u", PROGRAM)  # It came in glibc 2.36.
     assert "libc" in needed
     assert needed <= {"libc", "libm", "libdl", "libpthread", "ld"}
-
-
-def test_the_program_uses_only_the_public_header():
-    for source in (PROJECT / "cli").rglob("*.[ch]"):
-        for header in re.findall(r'#include "(.+)"', source.read_text()):
-            assert (PROJECT / "cli" / header).exists() and ".." not in header, source

@@ -136,6 +136,12 @@ def test_broken_files_say_where_and_why(load, damage, message):
 
 def test_a_snapshot_whose_hops_form_no_tree_is_refused(gpuvet, load):
     snapshot = gpuvet("snapshot --demo").json
-    snapshot["node"]["hops"][0]["hop.parent"] = 2
     del snapshot["node"]["hops"][0]["errors"]
-    assert "does not fit in the tree" in load(json.dumps(snapshot), status=2).err
+    for parent, message in (2, "form no tree"), (20, "does not fit in the tree"):
+        snapshot["node"]["hops"][0]["hop.parent"] = parent
+        assert message in load(json.dumps(snapshot), status=2).err
+
+
+def test_a_mask_of_more_cpus_than_there_can_be_is_none(gpuvet):
+    text = PAIR.replace('affinity="', 'affinity="' + "5" * 2**20).encode()
+    assert gpuvet("query -o numa.cpus --json --from -", stdin=text).column("numa.cpus") == [None]

@@ -103,6 +103,14 @@ def test_paths_are_the_programs(python, gpuvet):
     ) == str(theirs)
 
 
+def test_paths_need_only_the_wiring(python):
+    code = """
+        ours, whole = ([path[2:] for path in each.paths()] for each in (node, node.read()))
+        assert ours == whole and len(ours) == 8 * 15
+    """
+    python(code, machines.hgx_h100())
+
+
 def test_snapshots_travel(python):
     python("""
         import pickle
@@ -172,3 +180,35 @@ def test_the_view_of_mps_is_refused_here_and_left_by_the_program(python, gpuvet)
     """
     python(code, machines.h100_vm())
     gpuvet("check", machines.h100_vm(), env={"NVML_MPS_DEVICE_ENUMERATION": "1"})
+
+
+def test_a_locale_with_a_decimal_comma_changes_nothing(python, tmp_path):
+    (tmp_path / "source").write_text(
+        'LC_NUMERIC\ndecimal_point ","\nthousands_sep "."\ngrouping 3\nEND LC_NUMERIC\n'
+    )
+    (tmp_path / "map").write_text("CHARMAP\n<U0000>..<U007F> \\x00\nEND CHARMAP\n")
+    define = [
+        "localedef",
+        "-c",
+        "-f",
+        tmp_path / "map",
+        "-i",
+        tmp_path / "source",
+        tmp_path / "comma",
+    ]
+    subprocess.run(define, capture_output=True)  # It complains of the other categories.
+    code = f"""
+        import locale, os
+        def everything():
+            saved = gpuvet.loads(text)
+            wiring = gpuvet.loads(saved.nccl_xml())
+            live = node.read()
+            return (saved.to_json(), wiring.to_json(), saved.place(2).notes, live.node["host.uptime"],
+                    [each.evidence for each in saved.check().findings], live.nccl_xml())
+        text = gpuvet.demo("faulty").to_json()
+        usual = everything()
+        os.environ["LOCPATH"] = {str(tmp_path)!r}
+        locale.setlocale(locale.LC_NUMERIC, "comma")
+        assert locale.str(1.5) == "1,5" and everything() == usual
+    """
+    python(code, machines.hgx_h100())

@@ -228,6 +228,7 @@ def test_a_complaint_becomes_a_gpu(read, line, reason):
     [
         lambda s: "\ufeff" + s.replace("\n", "\r\n"),
         lambda s: "\n\n[me@node ~]$ nvidia-smi -q -x\n" + s + "[me@node ~]$ ",
+        lambda s: s.replace('"', "'").replace("<", "\t<").replace("1A:", "1a:"),
         lambda s: ("PS> nvidia-smi -q -x\r\n" + s).encode("utf-16"),
         lambda s: s.replace('"1.0" ?', '"1.0" encoding="UTF-8"?').encode("utf-16"),
         lambda s: s.replace(WARM, WARM + nest("future/gpu/fan_speed", "1 %") + nest("a" * 200, 1)),

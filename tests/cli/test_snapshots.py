@@ -116,6 +116,7 @@ def test_files_as_people_save_them(gpuvet, saved):
         (lambda s: s[:900], "cut off at line"),
         (lambda s: s + s, "second snapshot"),
         (lambda s: "", "empty"),
+        (lambda s: " " * 2**23, "not a gpuvet snapshot"),
         (lambda s: "hello\n", "not a gpuvet snapshot"),
         (lambda s: '{"a": 1}', "JSON, but not a gpuvet snapshot"),
         (lambda s: s.replace('"index": 0', '"index" 0'), r"line \d+ is not valid JSON"),
@@ -127,6 +128,11 @@ def test_files_as_people_save_them(gpuvet, saved):
         (lambda s: s.replace("70.22", "1e300"), "'power.draw' should be a number below"),
         (lambda s: '{"a":' * 1000, "too deep"),
         (lambda s: '{"a":[' + "{}," * 600_000, "more objects than the limit"),
+        (lambda s: '{"a":[' + "0," * 2_000_001, "more values than the limit"),
+        (
+            lambda s: s.replace('"gpus": [', '"events": [' + "{}," * 4096 + '{}], "gpus": ['),
+            "more 'events'",
+        ),
         (lambda s: s + " " * 2**26, "limit of 64 MiB"),
     ],
 )

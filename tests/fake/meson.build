@@ -1,4 +1,5 @@
-# Never unloaded, because a call that was told to hang may still be inside.
+# Never unloaded, because a call that was told to hang may still be inside. Tests rename
+# its symbols, so it must not look its own up.
 fake_options = {
   'dependencies': [
     json_c,
@@ -6,7 +7,7 @@ fake_options = {
     dependency('threads'),
     meson.get_compiler('c').find_library('dl', required: false),
   ],
-  'link_args': ['-Wl,-z,nodelete'],
+  'link_args': ['-Wl,-z,nodelete', '-Wl,-Bsymbolic'],
   'gnu_symbol_visibility': 'default',
   'soversion': '1',
 }

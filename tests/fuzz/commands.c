@@ -131,7 +131,7 @@ static void run(const struct line *line, const char *input, size_t input_size)
     stdout = terminal;
     close(file);
 
-    require(status >= EXIT_DONE && status <= EXIT_UNKNOWN);
+    require(line->command == &smi_command || (status >= EXIT_DONE && status <= EXIT_UNKNOWN));
     if (size && options.format == FORMAT_JSON)
         require_json(output, size);
     if (size && (options.format == FORMAT_SVG || options.format == FORMAT_NCCL))

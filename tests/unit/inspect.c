@@ -7,13 +7,7 @@
 
 #include "gpuvet.h"
 
-static void expect(bool holds)
-{
-    if (!holds) {
-        fprintf(stderr, "%s\n", gpuvet_last_error());
-        abort();
-    }
-}
+#define expect(holds) ((holds) ? (void)0 : (fputs(gpuvet_last_error(), stderr), abort()))
 
 /* With no policy, it reads everything. */
 static gpuvet_snapshot *read_node(gpuvet_context *context, const gpuvet_policy *policy)

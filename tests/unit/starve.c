@@ -22,7 +22,8 @@ static atomic_long countdown = -1;
     UNCHECKED type name parameters                                              \
     {                                                                           \
         static type(*real) parameters; /* NOLINT(bugprone-macro-parentheses) */ \
-        real = real ? real : dlsym(RTLD_NEXT, #name);                           \
+        if (!real)                                                              \
+            real = dlsym(RTLD_NEXT, #name);                                     \
         if (countdown < 0 || countdown-- > 0)                                   \
             return real(__VA_ARGS__);                                           \
         errno = ENOMEM;                                                         \

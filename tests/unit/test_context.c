@@ -1,6 +1,7 @@
 /* Contexts over the fake driver. The arguments are a sysroot and a library for each machine. */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -94,6 +95,18 @@ static void *read_often(void *shared)
     return right ? shared : NULL;
 }
 
+static void run_together(void *(*work)(void *), struct reader *readers[3])
+{
+    pthread_t threads[9];
+    for (size_t i = 0; i < 9; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, work, readers[i % 3]), 0);
+    for (size_t i = 0; i < 9; i++) {
+        void *result;
+        pthread_join(threads[i], &result);
+        assert_non_null(result);
+    }
+}
+
 static void many_threads_share_a_context(void **state)
 {
     (void)state;
@@ -102,16 +115,49 @@ static void many_threads_share_a_context(void **state)
     struct reader both = {plain.context, timed.request, NULL};
     struct reader *readers[] = {&plain, &both, &timed};
     assert_int_equal(gpuvet_request_add(plain.request, "only.this.thread"), GPUVET_ERROR_NOT_FOUND);
-    pthread_t threads[9];
-    for (size_t i = 0; i < 9; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, read_often, readers[i % 3]), 0);
-    for (size_t i = 0; i < 9; i++) {
-        void *result;
-        pthread_join(threads[i], &result);
-        assert_non_null(result);
-    }
+    run_together(read_often, readers);
     close_reader(plain);
     close_reader(timed);
+}
+
+/* Reads all there is, and runs each analysis on the snapshot that all threads share. */
+static void *do_everything(void *shared)
+{
+    const struct reader *reader = shared;
+    gpuvet_snapshot *own = NULL;
+    gpuvet_topology *topology = NULL;
+    gpuvet_report *report = NULL;
+    gpuvet_job *job = NULL;
+    gpuvet_placement *placement = NULL;
+    gpuvet_diff *diff = NULL;
+    char *json = NULL;
+    bool right =
+        gpuvet_snapshot_new(&own) == GPUVET_OK &&
+        gpuvet_read(reader->context, reader->request, own) == GPUVET_OK &&
+        gpuvet_snapshot_save(reader->snapshot, 0, &json) == GPUVET_OK &&
+        gpuvet_snapshot_load(own, json, strlen(json)) == GPUVET_OK &&
+        gpuvet_diff_new(own, reader->snapshot, &diff) == GPUVET_OK && !gpuvet_diff_at(diff, 0) &&
+        gpuvet_topology_new(reader->snapshot, &topology) == GPUVET_OK &&
+        gpuvet_check(reader->snapshot, NULL, &report) == GPUVET_OK &&
+        gpuvet_report_verdict(report) == GPUVET_PASS && gpuvet_job_new(&job) == GPUVET_OK &&
+        gpuvet_place(reader->snapshot, job, NULL, &placement) == GPUVET_OK;
+    gpuvet_placement_free(placement);
+    gpuvet_job_free(job);
+    gpuvet_report_free(report);
+    gpuvet_topology_free(topology);
+    gpuvet_diff_free(diff);
+    gpuvet_text_free(json);
+    gpuvet_snapshot_free(own);
+    return right ? shared : NULL;
+}
+
+static void many_threads_share_a_snapshot(void **state)
+{
+    (void)state;
+    struct reader reader = open_reader(HGX, "*,activity.sm", 30);
+    assert_int_equal(read_one(reader, 0, "nvlink.up"), 18);
+    run_together(do_everything, (struct reader *[]){&reader, &reader, &reader});
+    close_reader(reader);
 }
 
 static void rates_work_on_the_calling_thread(void **state)
@@ -177,6 +223,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(availability_is_quiet),
         cmocka_unit_test(a_refill_leaves_nothing_stale),
         cmocka_unit_test(many_threads_share_a_context),
+        cmocka_unit_test(many_threads_share_a_snapshot),
         cmocka_unit_test(rates_work_on_the_calling_thread),
         cmocka_unit_test(the_application_keeps_its_own_nvml),
         cmocka_unit_test(a_stuck_worker_outlives_its_context_and_a_fork),

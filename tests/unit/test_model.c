@@ -107,6 +107,8 @@ static void fill_at_random(gpuvet_part *part, uint64_t *seed)
 {
     for (enum field_id id = part->first + 1; id < scope_table[part->scope].end; id++)
         set_at_random(part, id, seed);
+    if (part->scope == GPUVET_SCOPE_HOP) /* A loop would be refused. */
+        part_set_reason(part, F_HOP_PARENT, GPUVET_NOT_APPLICABLE, 0);
     for (gpuvet_scope scope = GPUVET_SCOPE_GPU; scope < (gpuvet_scope)SCOPE_COUNT; scope++) {
         size_t count = scope_table[scope].parent == part->scope ? next_random(seed) % 4 : 0;
         for (size_t i = 0; i < count; i++) {
