@@ -42,8 +42,10 @@ static void fill_errors(const gpuvet_part *link, struct cell *cell)
     bool any_zero = false;
     const gpuvet_field *field;
     for (size_t i = 0; (field = gpuvet_field_at(i)); i++) {
-        const char *name = strstr(gpuvet_field_name(field), ".errors.");
-        if (!name || gpuvet_field_scope(field) == GPUVET_SCOPE_GPU)
+        gpuvet_scope scope = gpuvet_field_scope(field);
+        bool of_link = scope == GPUVET_SCOPE_NVLINK || scope == GPUVET_SCOPE_C2C;
+        const char *name = of_link ? strstr(gpuvet_field_name(field), ".errors.") : NULL;
+        if (!name)
             continue;
         uint64_t count;
         gpuvet_reason reason = gpuvet_get_uint(link, field, &count);
@@ -54,8 +56,7 @@ static void fill_errors(const gpuvet_part *link, struct cell *cell)
         else if (reason >= GPUVET_NO_PERMISSION && reason <= GPUVET_DRIVER_ERROR)
             cell->reason = reason;
     }
-    double rate = 0;
-    gpuvet_get_real(link, field_named("nvlink.ber.effective"), &rate);
+    double rate = number_or(link, "nvlink.ber.effective", 0);
     if (rate > 0)
         cell_append(cell, "%sbit error rate %g", cell->label ? ", " : "", rate);
     if (cell->label)

@@ -21,7 +21,7 @@ ENVIRONMENT = {
     if not name.startswith(("CUDA_", "LC_", "XDG_", "NODE_NAME", "SLURM_", "LOCAL_"))
 } | {"LANG": "C.UTF-8", "TZ": "UTC"}
 
-IS_SANITIZED = BUILD.name in ("address", "thread")
+IS_INSTRUMENTED = BUILD.name in ("address", "thread", "coverage")
 IS_ROOT = os.geteuid() == 0
 UNSHARE = ["unshare", "--mount"] + ([] if IS_ROOT else ["--map-root-user"])
 
@@ -34,7 +34,7 @@ def can_mount():
 
 
 needs_mounts = pytest.mark.skipif(not can_mount(), reason="there are no mount namespaces here")
-needs_plain_build = pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer is in the way")
+needs_plain_build = pytest.mark.skipif(IS_INSTRUMENTED, reason="this build is instrumented")
 
 
 class Result:
@@ -85,7 +85,7 @@ def gpuvet(command):
     def run(*words, status=0, stdin=b"", env=None):
         line, environment = command(*words)
         environment |= env or {}
-        if status == 2 and not IS_SANITIZED:  # No refusal may take much memory.
+        if status == 2 and not IS_INSTRUMENTED:  # No refusal may take much memory.
             line = [shutil.which("prlimit"), f"--as={2**30}", *line]
         done = subprocess.run(line, input=stdin, env=environment, capture_output=True, timeout=60)
         result = Result(done)

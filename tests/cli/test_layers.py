@@ -15,9 +15,11 @@ MAY_USE = dict.fromkeys(["model", "topo", *SOURCES], frozenset()) | {
     "health": {"topo"},
     "place": {"topo", "health"},
     "fleet": {"topo", "health"},
-    "probe": {"topo", "read"},
+    "probe": {"topo"},
     "read": {"nvml", "host", "health", "place"},
 }
+# A probe reads the node while it loads it, and binds its threads, as any user of the library could.
+PROBE_MAY_CALL = re.compile(r"gpuvet_(read|request_\w+|bind)")
 INPUT_AND_OUTPUT = re.compile(
     r"(open|fopen|opendir|read|write|access|stat|socket|dlopen|getenv|time|clock_gettime)(64)?"
 )
@@ -48,7 +50,11 @@ def test_symbols(symbols):
     homes = {name: folder for folder, defined, _ in symbols.values() for name in defined}
     for member, (folder, _, needed) in symbols.items():
         allowed = {None, folder, "model", *MAY_USE[folder]}
-        assert {name for name in needed if homes.get(name) not in allowed} == set(), member
+        foreign = [name for name in needed if homes.get(name) not in allowed]
+        assert all(folder == "probe" and PROBE_MAY_CALL.fullmatch(name) for name in foreign), (
+            member,
+            foreign,
+        )
 
 
 def test_reading_asks_the_analyses_only_what_they_need():

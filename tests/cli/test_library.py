@@ -48,6 +48,7 @@ def test_the_abi_is_the_stored_one():
     assert listed.splitlines() == (PROJECT / "src/gpuvet.abi").read_text().splitlines()
 
 
+@needs_plain_build
 def test_the_library_never_prints_exits_or_forks():
     used = set(re.findall(r" U (\w+)", output("nm", "-D", LIBRARY)))
     assert "dlopen" in used
