@@ -1,16 +1,14 @@
 /*
- * The process that talks to the driver.
+ * A process that talks to the driver.
  *
  * A thread that is stuck in the kernel keeps its process from ending, and so from closing the
  * pipe that a script is waiting on. So a child does the reading, holding nothing of ours but a
- * socket, and is left behind if it cannot end. Each byte that we send asks for one more reading;
- * each reply is a `struct reply` and then a snapshot as JSON.
+ * socket, and is left behind if it cannot end.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -98,52 +96,6 @@ struct outcome outcome_of(gpuvet_status status)
     return outcome;
 }
 
-static bool send_reply(const struct source *source, gpuvet_status status)
-{
-    return child_send_snapshot(&(struct reply){outcome_of(status)}, sizeof(struct reply),
-                               source->snapshot);
-}
-
-static _Noreturn void serve(struct source *source)
-{
-    const struct options *options = source->options;
-    gpuvet_status status = gpuvet_context_new(options->text[OPTION_SYSROOT],
-                                              options->text[OPTION_NVML_LIBRARY], &source->context);
-    if (status == GPUVET_OK && source->awaits_host_side)
-        status = gpuvet_read_host_side(source->context, source->request, source->snapshot);
-    else if (status == GPUVET_OK)
-        status = select_and_read(source, gpuvet_read);
-    char more;
-    while (send_reply(source, status) && source->context && !source->once &&
-           TEMP_FAILURE_RETRY(read(CHILD_SOCKET, &more, 1)) == 1)
-        status = gpuvet_read(source->context, source->request, source->snapshot);
-    /* The kernel frees what we hold of the driver 1.5 ms sooner than NVML's shutdown would. */
-    _exit(0);
-}
-
-/* Waking other CPUs for the child and its worker would add a fifth to a reading of procfs. */
-static void stay_on_this_cpu(void)
-{
-    cpu_set_t here;
-    CPU_ZERO(&here);
-    CPU_SET((unsigned)sched_getcpu(), &here);
-    sched_setaffinity(0, sizeof here, &here);
-}
-
-static bool start(struct source *source)
-{
-    if (source->brief || source->awaits_host_side)
-        stay_on_this_cpu();
-    signal(SIGCHLD, SIG_DFL); /* If it were ignored, we could not wait for the child. */
-    pid_t child = child_fork(&source->socket);
-    if (child == 0 && source->unwaited && fork() > 0)
-        _exit(0);
-    if (child == 0)
-        serve(source);
-    source->child = child > 0 ? child : 0;
-    return child > 0;
-}
-
 /*
  * Counts `ticks` down, not the clock, so that time spent stopped by Ctrl-Z is not held against the
  * child.
@@ -164,55 +116,29 @@ static bool receive(int socket, void *buffer, size_t size, double *ticks)
     return true;
 }
 
+double child_patience(const struct options *options)
+{
+    return options->number[OPTION_START_TIMEOUT] + 5 * options->number[OPTION_TIMEOUT] + 1;
+}
+
 bool child_receive(const struct source *source, void *buffer, size_t size)
 {
-    /* The library keeps the deadlines. This one is for when the whole child is held up. */
-    const double *seconds = source->options->number;
-    double ticks =
-        (seconds[OPTION_START_TIMEOUT] + 5 * seconds[OPTION_TIMEOUT] + 1) * TICKS_A_SECOND;
+    double ticks = child_patience(source->options) * TICKS_A_SECOND;
     return receive(source->socket, buffer, size, &ticks);
 }
 
-static bool receive_reply(struct source *source)
+bool child_receive_snapshot(const struct source *source, struct reply *reply,
+                            gpuvet_snapshot *snapshot)
 {
-    struct reply reply;
-    if (!child_receive(source, &reply, sizeof reply))
-        return false;
-    char *json = must(malloc(reply.json_size + 1));
-    bool received = child_receive(source, json, reply.json_size);
-    source->outcome = reply.outcome;
-    gpuvet_status status = received && reply.json_size
-                               ? gpuvet_snapshot_load(source->snapshot, json, reply.json_size)
+    char *json = must(malloc(reply->json_size + 1));
+    bool received = child_receive(source, json, reply->json_size);
+    gpuvet_status status = received && reply->json_size
+                               ? gpuvet_snapshot_load(snapshot, json, reply->json_size)
                                : GPUVET_OK;
     if (status != GPUVET_OK)
-        source->outcome = outcome_of(status);
+        reply->outcome = outcome_of(status);
     free(json);
     return received;
-}
-
-void child_read(struct source *source)
-{
-    const double *seconds = source->options->number;
-    double began = monotonic_seconds();
-    bool asked = source->child ? send(source->socket, "", 1, MSG_NOSIGNAL) == 1 : start(source);
-    if (asked && receive_reply(source)) {
-        double took = monotonic_seconds() - began;
-        source->child_is_stuck |=
-            took >= seconds[OPTION_TIMEOUT] || took >= seconds[OPTION_START_TIMEOUT];
-        return;
-    }
-    struct outcome *outcome = &source->outcome;
-    outcome->status = GPUVET_ERROR_DRIVER;
-    source->child_is_stuck = true;
-    if (!source->child)
-        snprintf(outcome->message, sizeof outcome->message, "cannot start a process: %s",
-                 strerror(errno));
-    else
-        snprintf(
-            outcome->message, sizeof outcome->message,
-            "the NVIDIA driver %s while it was being read. Look for Xid errors in 'dmesg', and "
-            "try each GPU alone with --gpu.",
-            errno == ETIMEDOUT ? "hung" : "crashed");
 }
 
 static bool wait_for_end(pid_t child, double seconds)

@@ -170,6 +170,9 @@ int report_on_file(gpuvet_status status, const char *path);
 /* Ends the program if an allocation failed. */
 void *must(void *pointer);
 
+/* For the caller to free. */
+__attribute__((format(printf, 1, 2))) char *format_text(const char *format, ...);
+
 /* values.c */
 
 /* A field that the program knows to exist. */

@@ -73,11 +73,12 @@ bool describe_fabric(const gpuvet_part *gpu, struct cell *cell)
     if (value_is(gpu, "fabric.health.partition_assigned", "false"))
         cell_append(cell, ", in no partition");
     const char *cluster = text_or(gpu, "fabric.clusterUuid", "");
-    if (names_a_cluster(cluster))
-        cell_append(cell, ", clique %" PRIu64 " of cluster %.8s",
-                    uint_or(gpu, "fabric.cliqueId", 0), cluster);
-    else if (value_is(gpu, "fabric.status", "success"))
+    if (names_a_cluster(cluster)) {
+        append_value(cell, gpu, ", clique ", "fabric.cliqueId");
+        cell_append(cell, " of cluster %.8s", cluster);
+    } else if (*cluster && value_is(gpu, "fabric.status", "success")) {
         cell_append(cell, ", this node alone");
+    }
     return true;
 }
 

@@ -59,3 +59,13 @@ void *must(void *pointer)
         exit(complain(EXIT_UNKNOWN, "out of memory"));
     return pointer;
 }
+
+char *format_text(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return must(length < 0 ? NULL : text);
+}

@@ -20,7 +20,7 @@ static const struct option_row {
     double fallback;
     option_set excludes;
 } table[OPTION_ID_COUNT] = {
-    [OPTION_FIELDS] = {"fields", 'o', LIST, "FIELD,...", "what to show; * stands for any text"},
+    [OPTION_FIELDS] = {"fields", 'o', LIST, "FIELD,...", "what to read; * stands for any text"},
     [OPTION_LOOP] = {"loop", 'l', SECONDS, "SECONDS", "read again at this interval, until stopped"},
     [OPTION_COUNT] = {"count", 'c', AMOUNT, "N", "stop the loop after this many readings"},
     [OPTION_LINK] = {"link", 0, INDEX, "N", "only this link"},
@@ -48,8 +48,8 @@ static const struct option_row {
     [OPTION_EXPECT] = {"expect", 0, LIST, "HOSTLIST", "the nodes that should have answered"},
     [OPTION_PICK] = {"pick", 0, AMOUNT, "N", "list N fit nodes in the fewest NVLink domains",
                      .excludes = OPTION(NCCL) | OPTION(HTML)},
-    [OPTION_MAX_AGE] = {"max-age", 0, SECONDS, "SECONDS", "when a snapshot is stale (default 3600)",
-                        3600},
+    [OPTION_MAX_AGE] = {"max-age", 0, SECONDS, "SECONDS",
+                        "stale after this (3600); if given, exit 3", 3600},
     [OPTION_NCCL] = {"nccl", 0, WORD, "HOSTLIST", "say whether NCCL would use NVLink across these",
                      .excludes = OPTION(HTML)},
     [OPTION_HTML] = {"html", 0, WORD, "FILE", "write the report as one web page too"},
@@ -67,7 +67,7 @@ static const struct option_row {
                      .excludes = OPTION(FROM)},
     [OPTION_SINCE] = {"since", 0, WORD, "SNAPSHOT", "judge counters by their growth since this"},
     [OPTION_LIKE] = {"like", 0, WORD, "SNAPSHOT", "expect what this good node has"},
-    [OPTION_CONFIG] = {"config", 0, WORD, "FILE", "the options below, as lines of key = value"},
+    [OPTION_CONFIG] = {"config", 0, WORD, "FILE", "expectations, as lines of key = value"},
     [OPTION_EXPECT_GPUS] = {"expect-gpus", 0, WORD, "N", "at least this many GPUs"},
     [OPTION_EXPECT_LINKS] = {"expect-links", 0, WORD, "N", "NVLinks up on each GPU"},
     [OPTION_EXPECT_NICS] = {"expect-nics", 0, WORD, "N", "RDMA ports up"},
@@ -164,18 +164,18 @@ bool format_named(const char *name, enum format *format)
 
 static int refuse_format(const char *name)
 {
-    return complain(EXIT_USAGE, "there is no format '%s' here; use table, json or csv", name);
+    return complain(
+        EXIT_USAGE,
+        "there is no format '%s' here; use table, json or csv, or one that --help names", name);
 }
 
 /* A list given twice adds up. The joined text lasts until the program ends. */
 static const char *extend_list(enum option_id id, const char *list, const char *more)
 {
     static char *joined[OPTION_ID_COUNT];
-    char *longer;
-    if (asprintf(&longer, "%s,%s", list, more) < 0)
-        longer = NULL;
+    char *longer = format_text("%s,%s", list, more);
     free(joined[id]);
-    return joined[id] = must(longer);
+    return joined[id] = longer;
 }
 
 int option_apply(struct options *options, enum option_id id, const char *argument)

@@ -246,7 +246,7 @@ static void print_processes(const gpuvet_part *node, struct part_rows gpus, size
 
 static size_t view_width(void)
 {
-    return terminal_width() > NOTE_INDENT ? terminal_width() : DEFAULT_WIDTH;
+    return wrapping_width(NOTE_INDENT, DEFAULT_WIDTH);
 }
 
 static int show_verdict(const gpuvet_snapshot *snapshot)

@@ -95,7 +95,7 @@ static int run_loop(struct source *source, struct query *query)
         struct part_rows rows = collect_parts(node, query->scope);
         render_parts(style, options->format, query->columns, query->column_count, rows);
         free(rows.parts);
-        if (status == EXIT_DONE && gpuvet_scope_parent(query->scope) == GPUVET_SCOPE_GPU)
+        if (status == EXIT_DONE && query->scope != GPUVET_SCOPE_GPU)
             status = report_unlisted(node, query->scope);
     }
     free(widths);

@@ -86,6 +86,15 @@ static void read_live(struct source *source)
         child_read(source);
 }
 
+gpuvet_status source_read_here(struct source *source)
+{
+    gpuvet_status status = source->is_selected
+                               ? gpuvet_read(source->context, source->request, source->snapshot)
+                               : select_and_read(source, gpuvet_read);
+    source->is_selected |= status == GPUVET_OK;
+    return status;
+}
+
 const gpuvet_part *source_try(struct source *source)
 {
     const struct options *options = source->options;
@@ -96,11 +105,7 @@ const gpuvet_part *source_try(struct source *source)
         note(source, gpuvet_snapshot_demo(source->snapshot, options->text[OPTION_DEMO]), "");
         keep_selected(source);
     } else if (source->context) {
-        note(source,
-             source->is_selected ? gpuvet_read(source->context, source->request, source->snapshot)
-                                 : select_and_read(source, gpuvet_read),
-             "");
-        source->is_selected |= source->outcome.status == GPUVET_OK;
+        note(source, source_read_here(source), "");
     } else {
         read_live(source);
     }

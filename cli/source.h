@@ -42,6 +42,9 @@ void source_close(struct source *source);
 /* Refills the snapshot, and says in `outcome` how that went. Returns the node, or NULL. */
 const gpuvet_part *source_try(struct source *source);
 
+/* In the process that has the context: refills the snapshot. */
+gpuvet_status source_read_here(struct source *source);
+
 /* Whether the last try left something to judge, as a driver that did not start does. */
 bool source_can_be_judged(const struct source *source);
 
@@ -118,14 +121,22 @@ bool child_send_snapshot(struct reply *reply, size_t header_size, const gpuvet_s
 /* With the library's last message. */
 struct outcome outcome_of(gpuvet_status status);
 
+/* Seconds. The library keeps the deadlines; this one is for when the whole child is held up. */
+double child_patience(const struct options *options);
+
 /* In the parent. On failure errno is ETIMEDOUT, or something else if the child is gone. */
 bool child_receive(const struct source *source, void *buffer, size_t size);
+
+/* The same for the snapshot after a header. If that does not load, the reply's outcome says so. */
+bool child_receive_snapshot(const struct source *source, struct reply *reply,
+                            gpuvet_snapshot *snapshot);
 
 /* Kills a child, and waits a moment for it. One that is stuck in the kernel is left behind. */
 void child_kill(pid_t child);
 
-/* Has the child, which it starts if need be, refill the snapshot. */
-void child_read(struct source *source);
 void child_end(struct source *source);
+
+/* reader.c: has the child, which it starts if need be, refill the snapshot. */
+void child_read(struct source *source);
 
 #endif

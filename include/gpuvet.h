@@ -918,7 +918,8 @@ typedef struct gpuvet_outlier {
 
 /**
  * Either may be NULL, and neither needs to outlast the call. Nodes of the same model as @p good are
- * expected to be like it, and compared with it in place of each other.
+ * expected to be like it, where the policy does not say otherwise, and compared with it in place of
+ * each other.
  *
  * @param now  Seconds since 1970. A snapshot's own time is not believed if it lies ahead of this.
  */

@@ -22,8 +22,8 @@ def functions(code: str, library: str) -> Iterator[str]:
 
 def types(code: str) -> Iterator[str]:
     for kind, name, body in re.findall(r"(enum|struct|union) (\w+) \{(.*?)\}", code):
-        members = [member.strip() for member in body.split("," if kind == "enum" else ";")]
-        for position, member in enumerate(filter(None, members)):
+        pieces = body.split("," if kind == "enum" else ";")
+        for position, member in enumerate(piece.strip() for piece in pieces if piece.strip()):
             yield f"{name}: {member}" if kind == "enum" else f"{name}[{position}]: {member}"
 
 

@@ -134,7 +134,7 @@ static const struct consumer *consumer_named(const char *name)
 
 int status_for_bad_usage(char **argv)
 {
-    for (; *argv; argv++) {
+    for (; *argv && strcmp(*argv, "--") != 0 && strcmp(*argv, "run") != 0; argv++) {
         const char *equals = strchr(*argv, '=');
         const struct consumer *consumer = option_named(*argv) == OPTION_EXIT_CODES
                                               ? consumer_named(equals ? equals + 1 : argv[1])

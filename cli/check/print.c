@@ -181,7 +181,7 @@ void print_judgement(const struct judgement *judgement, const struct options *op
     } else if (options->format == FORMAT_CSV) {
         render_findings(table_style(options, judgement->node), FORMAT_CSV, report);
     } else {
-        size_t width = terminal_width() > INDENT ? terminal_width() : DEFAULT_WIDTH;
+        size_t width = wrapping_width(INDENT, DEFAULT_WIDTH);
         print_simulated_notice(text_or(judgement->node, "simulated", NULL));
         for (size_t i = 0; gpuvet_report_finding(report, i); i++)
             print_finding(gpuvet_report_finding(report, i), width);

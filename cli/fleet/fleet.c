@@ -99,8 +99,7 @@ static int show(const struct view *view, const struct options *options)
     gpuvet_verdict worst = GPUVET_PASS;
     const gpuvet_member *member;
     for (size_t i = 0; (member = gpuvet_fleet_member(view->fleet, i)); i++) {
-        bool is_too_old =
-            (options->given & OPTION(MAX_AGE)) && view->now - member->time > view->max_age;
+        bool is_too_old = (options->given & OPTION(MAX_AGE)) && is_stale(view, member);
         worst = member->verdict > worst ? member->verdict : worst;
         worst = is_too_old && worst < GPUVET_UNKNOWN ? GPUVET_UNKNOWN : worst;
     }

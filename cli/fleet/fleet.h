@@ -65,6 +65,11 @@ struct view {
     FILE *out;
 };
 
+static inline bool is_stale(const struct view *view, const gpuvet_member *member)
+{
+    return !member->problem && view->now - member->time > view->max_age;
+}
+
 void write_verdicts(const struct view *view, paragraph_writer *write);
 void write_findings(const struct view *view, paragraph_writer *write);
 void write_outliers(const struct view *view, paragraph_writer *write);

@@ -63,7 +63,7 @@ static void write_node(const struct view *view, const gpuvet_member *member)
     fprintf(view->out, "<small>%s%s", verdict, member->is_odd ? ", odd clique" : "");
     if (member->fit_gpus < member->gpus)
         fprintf(view->out, ", %u/%u GPUs", member->fit_gpus, member->gpus);
-    fputs(!member->problem && view->now - member->time > view->max_age ? ", stale" : "", view->out);
+    fputs(is_stale(view, member) ? ", stale" : "", view->out);
     fputs("</small></div>\n", view->out);
 }
 

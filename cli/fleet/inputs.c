@@ -9,8 +9,13 @@
 
 #include "fleet/fleet.h"
 
-/* Deeper than this is a loop of links. */
 enum { MAX_DEPTH = 8 };
+
+/* The folders that lead to a path. */
+struct trail {
+    struct stat about;
+    const struct trail *outer;
+};
 
 /* A host's name may have dots, so only the usual endings are taken off. */
 static char *stem_of(const char *path)
@@ -57,22 +62,26 @@ static void read_one_file(struct loader *loader, const char *path, const struct 
     fclose(file);
 }
 
-static void read_path(struct loader *loader, const char *path, unsigned depth)
+static void read_path(struct loader *loader, const char *path, const struct trail *trail)
 {
     struct stat about;
     DIR *folder = NULL;
-    if (stat(path, &about) != 0 || (S_ISDIR(about.st_mode) && !(folder = opendir(path))))
+    unsigned depth = 0;
+    bool exists = stat(path, &about) == 0;
+    for (const struct trail *step = trail; exists && step; step = step->outer, depth++) {
+        if (step->about.st_dev == about.st_dev && step->about.st_ino == about.st_ino)
+            return; /* A link that leads back. */
+    }
+    if (!exists || (S_ISDIR(about.st_mode) && !(folder = opendir(path))))
         add_unreadable(loader, path, 0, strerror(errno));
     else if (!folder && (depth == 0 || S_ISREG(about.st_mode)))
         read_one_file(loader, path, &about);
     else if (folder && depth == MAX_DEPTH)
         add_unreadable(loader, path, 0, "its folders are more than 8 deep");
     for (const struct dirent *entry; folder && depth < MAX_DEPTH && (entry = readdir(folder));) {
-        char *inner;
-        if (asprintf(&inner, "%s/%s", path, entry->d_name) < 0)
-            inner = NULL;
+        char *inner = format_text("%s/%s", path, entry->d_name);
         if (*entry->d_name != '.')
-            read_path(loader, must(inner), depth + 1);
+            read_path(loader, inner, &(struct trail){about, trail});
         free(inner);
     }
     if (folder)
@@ -84,5 +93,5 @@ void read_input(struct loader *loader, const char *path)
     if (strcmp(path, "-") == 0)
         read_documents(loader, stdin, "input", (double)time(NULL));
     else
-        read_path(loader, path, 0);
+        read_path(loader, path, NULL);
 }

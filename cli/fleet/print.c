@@ -17,7 +17,7 @@ static void print_entry(FILE *out, const struct paragraph *entry)
     enum tone tone = TONE_WARNING;
     for (size_t i = 0; i < COUNT_OF(tones); i++)
         tone = strcmp(tones[i].word, entry->word) == 0 ? tones[i].tone : tone;
-    size_t width = terminal_width() > INDENT ? terminal_width() : DEFAULT_WIDTH;
+    size_t width = wrapping_width(INDENT, DEFAULT_WIDTH);
     print_toned(tone, entry->word);
     printf("%*s", INDENT - (int)strlen(entry->word), "");
     print_wrapped(TONE_PLAIN, entry->title, INDENT, width);
@@ -72,7 +72,7 @@ static void fill_member(const void *data, size_t row, size_t column, struct cell
         [CLUSTER] = domain ? domain->cluster_uuid : NULL,
     };
     if (column == STALE && !member->problem)
-        cell_from_bool(cell, age > view->max_age);
+        cell_from_bool(cell, is_stale(view, member));
     else if (column == AGE && !member->problem)
         cell_from_uint(cell, (uint64_t)age);
     else if ((column == GPUS || column == FIT_GPUS) && !member->problem)

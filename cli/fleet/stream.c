@@ -68,6 +68,15 @@ static int by_name(const void *left, const void *right)
     return strcmp(((const struct host *)left)->name, ((const struct host *)right)->name);
 }
 
+static void count_host(struct splitter *splitter)
+{
+    if (++splitter->host_count > GPUVET_MAX_HOSTS)
+        exit(complain(EXIT_USAGE,
+                      "the input names more hosts than the limit of %d; is it the output of "
+                      "'gpuvet snapshot'?",
+                      GPUVET_MAX_HOSTS));
+}
+
 static struct host *host_named(struct splitter *splitter, char *name)
 {
     if (splitter->last && strcmp(splitter->last->name, name) == 0)
@@ -75,11 +84,7 @@ static struct host *host_named(struct splitter *splitter, char *name)
     struct host **found = tfind(&(struct host){name}, &splitter->tree, by_name);
     if (found)
         return splitter->last = *found;
-    if (++splitter->host_count > GPUVET_MAX_HOSTS)
-        exit(complain(EXIT_USAGE,
-                      "the input names more hosts than the limit of %d; is it the output of "
-                      "'gpuvet snapshot'?",
-                      GPUVET_MAX_HOSTS));
+    count_host(splitter);
     struct host *host = must(calloc(1, sizeof *host));
     *host = (struct host){must(strdup(name)), .next = splitter->hosts};
     must(tsearch(host, &splitter->tree, by_name));
@@ -94,11 +99,8 @@ static bool is_task(const char *name)
 
 static char *name_for(struct splitter *splitter, const struct host *host)
 {
-    char *name;
-    int length = !*host->name
-                     ? asprintf(&name, "%s-%zu", splitter->name, ++splitter->unnamed)
-                     : asprintf(&name, "%s%s", is_task(host->name) ? "task-" : "", host->name);
-    return must(length < 0 ? NULL : name);
+    return *host->name ? format_text("%s%s", is_task(host->name) ? "task-" : "", host->name)
+                       : format_text("%s-%zu", splitter->name, ++splitter->unnamed);
 }
 
 static void hand_over(struct splitter *splitter, struct host *host)
@@ -244,6 +246,8 @@ static void report_silence(struct splitter *splitter, const struct host *host)
     char *rest = gpuvet_expand_hosts(own, &names) == GPUVET_OK ? names : own;
     for (char *name; (name = strsep(&rest, ","));) {
         struct host *const *found = tfind(&(struct host){name}, &splitter->tree, by_name);
+        if (!found)
+            count_host(splitter);
         if (!found || *found == host || !((*found)->has_answered || (*found)->text))
             loader_add_unknown(splitter->loader, name, splitter->time - head_start, problem);
     }

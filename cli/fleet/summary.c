@@ -84,8 +84,7 @@ void write_verdicts(const struct view *view, paragraph_writer *write)
         const gpuvet_member *member;
         members.count = 0;
         for (size_t i = 0; (member = gpuvet_fleet_member(view->fleet, i)); i++) {
-            if (verdict == STALE ? !member->problem && view->now - member->time > view->max_age
-                                 : (int)member->verdict == verdict)
+            if (verdict == STALE ? is_stale(view, member) : (int)member->verdict == verdict)
                 members.items[members.count++] = member;
         }
         struct cell title = {0};

@@ -90,7 +90,7 @@ static void print_json_rest(const gpuvet_placement *placement, struct table styl
 /* Neighbours that were passed over for one reason share a line. */
 static void print_explanation(const gpuvet_placement *placement)
 {
-    size_t width = terminal_width() > NAME_WIDTH ? terminal_width() : EXPLANATION_WIDTH;
+    size_t width = wrapping_width(NAME_WIDTH, EXPLANATION_WIDTH);
     const char *text;
     putchar('\n');
     for (size_t i = 0; (text = gpuvet_placement_note(placement, i)); i++)

@@ -31,6 +31,8 @@ int plan_place(struct plan *plan, int holds);
 /* As "GPU 3" or "GPU 3, MIG 1". */
 void append_device(struct cell *cell, const gpuvet_part *device);
 
+/* variables.c */
+
 /* Calls `set` with each variable for a seat, or for GPUVET_ALL_SEATS. Returns the exit status. */
 typedef void variable_setter(const char *name, const char *value);
 int plan_variables(const struct plan *plan, size_t seat, variable_setter *set);

@@ -37,11 +37,9 @@ static bool hold_all(int holds, const gpuvet_placement *placement)
 
 static void join_runs(void)
 {
-    char *runs;
     const char *outer = getenv(RUNS_VARIABLE);
-    if (asprintf(&runs, "%s%s%d", outer ? outer : "", outer ? "," : "", getpid()) < 0)
-        runs = NULL;
-    set_variable(RUNS_VARIABLE, must(runs));
+    char *runs = format_text("%s%s%d", outer ? outer : "", outer ? "," : "", getpid());
+    set_variable(RUNS_VARIABLE, runs);
     free(runs);
 }
 

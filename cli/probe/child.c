@@ -87,20 +87,16 @@ static int await_results(struct source *source, gpuvet_snapshot *after)
             draw_progress(message.share, options->number[OPTION_DURATION]);
     }
     fputs(draws ? "\r\033[K" : "", stderr);
-    char *json = must(malloc(is_alive ? message.reply.json_size + 1 : 1));
-    is_alive = is_alive && child_receive(source, json, message.reply.json_size);
+    is_alive = is_alive && child_receive_snapshot(source, &message.reply, after);
     source->child_is_stuck = true; /* It has let go of every GPU that would let it. */
-    int status =
-        is_alive
-            ? report(gpuvet_snapshot_load(after, json, message.reply.json_size))
-            : complain(EXIT_UNKNOWN,
-                       "the NVIDIA driver %s during the probe. Look for Xid errors in 'dmesg', "
-                       "and try each GPU alone with --gpu.",
-                       errno == ETIMEDOUT ? "hung" : "crashed");
-    free(json);
-    if (status != EXIT_DONE || message.reply.outcome.status == GPUVET_OK ||
+    if (!is_alive)
+        return complain(EXIT_UNKNOWN,
+                        "the NVIDIA driver %s during the probe. Look for Xid errors in 'dmesg', "
+                        "and try each GPU alone with --gpu.",
+                        errno == ETIMEDOUT ? "hung" : "crashed");
+    if (message.reply.outcome.status == GPUVET_OK ||
         has_value(gpuvet_snapshot_node(after), "driver.problem"))
-        return status;
+        return EXIT_DONE;
     return complain(exit_status_for(message.reply.outcome.status), "%s",
                     message.reply.outcome.message);
 }

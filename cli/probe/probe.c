@@ -44,6 +44,9 @@ static int probe_live(struct source *source, const struct options *options, gpuv
     child_end(source);
     if (status == EXIT_DONE)
         status = probe_in_child(source, gpus, count, after);
+    if (status == EXIT_DONE && count &&
+        gpuvet_part_count(gpuvet_snapshot_node(after), GPUVET_SCOPE_GPU))
+        status = report(gpuvet_snapshot_keep_gpus(after, gpus, count));
     gpuvet_policy_set_baseline(policy, source->snapshot);
     if (status == EXIT_DONE)
         status = conclude(options, after, policy);

@@ -101,6 +101,7 @@ void cell_append(struct cell *cell, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(cell->buffer + used, sizeof cell->buffer - used, format, arguments);
     va_end(arguments);
+    gpuvet_text_clean(cell->buffer + used); /* A cut may have split a character. */
     cell->label = cell->buffer;
 }
 

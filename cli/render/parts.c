@@ -64,6 +64,13 @@ struct table table_style(const struct options *options, const gpuvet_part *node)
 int report_unlisted(const gpuvet_part *node, gpuvet_scope scope)
 {
     const gpuvet_field *count_field = gpuvet_scope_count_field(scope);
+    if (gpuvet_scope_parent(scope) == GPUVET_SCOPE_NODE) {
+        gpuvet_reason reason = gpuvet_get_reason(node, count_field);
+        return reason == GPUVET_PRESENT || gpuvet_part_count(node, scope)
+                   ? EXIT_DONE
+                   : complain(EXIT_UNKNOWN, "the %s list is unknown (%s)", gpuvet_scope_name(scope),
+                              gpuvet_reason_name(reason));
+    }
     size_t count = gpuvet_part_count(node, GPUVET_SCOPE_GPU);
     size_t listed = 0;
     for (size_t i = 0; i < count; i++) {

@@ -62,9 +62,7 @@ struct table {
     bool one_line;         /* JSON: so that each pass of a loop is one line. */
 };
 
-void render(const struct table *table, enum format format);
-
-/* The same, for a table whose settings are in `style`. */
+/* Prints a table whose settings are in `style`. */
 void render_rows(struct table style, enum format format, const struct column *columns,
                  size_t column_count, size_t row_count,
                  void (*fill)(const void *, size_t, size_t, struct cell *), const void *data);
@@ -81,7 +79,6 @@ static inline void print_plain(const char *text)
         putchar_unlocked(*text++);
 }
 
-void render_table(const struct table *table);
 void render_csv(const struct table *table);
 void render_json(const struct table *table);
 
@@ -126,6 +123,12 @@ void print_captured(const char *text);
 
 /* 0 if the output is not a terminal. */
 size_t terminal_width(void);
+
+/* For text that is wrapped beside a margin: the terminal's width, or else `usual`. */
+static inline size_t wrapping_width(size_t margin, size_t usual)
+{
+    return terminal_width() > margin ? terminal_width() : usual;
+}
 
 size_t text_width(const char *text);
 

@@ -149,7 +149,7 @@ static void print_records(const struct table *table, const struct extent *extent
     }
 }
 
-void render_table(const struct table *table)
+static void render_table(const struct table *table)
 {
     if (!table->continued)
         print_simulated_notice(table->simulated);
@@ -163,16 +163,6 @@ void render_table(const struct table *table)
     free(extents);
 }
 
-void render(const struct table *table, enum format format)
-{
-    if (format == FORMAT_JSON)
-        render_json(table);
-    else if (format == FORMAT_CSV)
-        render_csv(table);
-    else
-        render_table(table);
-}
-
 void render_rows(struct table style, enum format format, const struct column *columns,
                  size_t column_count, size_t row_count,
                  void (*fill)(const void *, size_t, size_t, struct cell *), const void *data)
@@ -182,5 +172,7 @@ void render_rows(struct table style, enum format format, const struct column *co
     style.row_count = row_count;
     style.fill = fill;
     style.data = data;
-    render(&style, format);
+    (format == FORMAT_JSON  ? render_json
+     : format == FORMAT_CSV ? render_csv
+                            : render_table)(&style);
 }

@@ -81,14 +81,12 @@ static void keep_file(const char *path, const char *text, int *last_error)
 }
 
 /* They outlast a restart of ours, but not for long. Until the first sample, the old ones stay. */
-static void write_labels(struct server *server, const char *path)
+static void write_labels(struct server *server, const char *path, bool expire)
 {
     enum { GRACE_SECONDS = 600 };
     char text[2 * LABELS_SIZE];
     format_labels(text, server->summary.labels, verdict_of(server),
-                  server->state == SAMPLER_RUNNING
-                      ? GRACE_SECONDS + server->options->number[OPTION_INTERVAL]
-                      : 0);
+                  expire ? GRACE_SECONDS + server->options->number[OPTION_INTERVAL] : 0);
     if (server->state != SAMPLER_STARTING)
         keep_file(path, text, &server->labels_error);
 }
@@ -116,7 +114,13 @@ void publish(struct server *server, enum sampler_state state, struct evbuffer *p
         complain(0, "%s", line);
     snprintf(server->logged, sizeof server->logged, "%s", line);
     if (server->options->text[OPTION_LABELS])
-        write_labels(server, server->options->text[OPTION_LABELS]);
+        write_labels(server, server->options->text[OPTION_LABELS], state == SAMPLER_RUNNING);
     if (server->options->text[OPTION_TEXTFILE])
         write_textfile(server, server->options->text[OPTION_TEXTFILE]);
+}
+
+void let_labels_expire(struct server *server)
+{
+    if (server->options->text[OPTION_LABELS])
+        write_labels(server, server->options->text[OPTION_LABELS], true);
 }

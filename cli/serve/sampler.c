@@ -79,6 +79,8 @@ static void plan(struct sampling *sampling, const struct options *options)
     gpuvet_policy_set_moving_baseline(sampling->policy, sampling->baseline);
     if (sampling->has_checks)
         gpuvet_request_add_checks(request, sampling->policy);
+    else /* The cheapest reading of health, without which a GPU would count as unreadable. */
+        gpuvet_request_add(request, "gpu_recovery_action");
     if (options->given & OPTION(DCGM))
         request_dcgm_fields(request);
     gpuvet_request_add(request, options->text[OPTION_LABELS] ? LABELS_FIELDS : "");

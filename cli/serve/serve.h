@@ -93,6 +93,9 @@ void supervisor_end(struct server *server);
 /* Sets the state, and takes over the metrics that go with it, which may be NULL. */
 void publish(struct server *server, enum sampler_state state, struct evbuffer *page);
 
+/* For the end. While nothing is sampled, nothing renews the labels, so they have no expiry then. */
+void let_labels_expire(struct server *server);
+
 /* Appends the newest metrics with their age and the verdict. */
 void add_metrics(const struct server *server, struct evbuffer *buffer);
 

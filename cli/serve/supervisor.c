@@ -180,6 +180,7 @@ void supervisor_end(struct server *server)
     stop_listening(server);
     if (server->sampler)
         child_kill(server->sampler);
+    let_labels_expire(server);
     event_free(server->timer);
     evbuffer_free(server->received);
     if (server->page)

@@ -40,9 +40,6 @@ int smi_parse(struct smi_call *call, struct options *options);
 void smi_print_heading(const struct smi_column *column);
 void smi_print_value(const gpuvet_part *part, const gpuvet_field *field, bool with_unit);
 
-/* Writes a bus id as NVML does: in capitals, with eight digits of domain. */
-void smi_print_bus_id(const char *bus_id);
-
 /* NVML's words for why a field is missing. */
 const char *smi_error_text(const gpuvet_part *part, const gpuvet_field *field);
 

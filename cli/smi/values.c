@@ -80,7 +80,8 @@ static void print_missing(const gpuvet_part *part, const gpuvet_field *field, gp
         printf("[%s]", smi_error_text(part, field));
 }
 
-void smi_print_bus_id(const char *bus_id)
+/* As NVML does: in capitals, with eight digits of domain. */
+static void smi_print_bus_id(const char *bus_id)
 {
     char text[NVIDIA_BUS_ID_SIZE];
     fputs(nvidia_bus_id(bus_id, text), stdout);

@@ -28,8 +28,8 @@ static int load_file(struct view *view)
 
 static int print_frame(struct view *view, struct feed *feed, size_t width, size_t height)
 {
-    const double *seconds = view->options->number;
-    int patience = (int)(1000 * (seconds[OPTION_START_TIMEOUT] + 5 * seconds[OPTION_TIMEOUT]));
+    double seconds = child_patience(view->options);
+    int patience = seconds < 1e6 ? (int)(1000 * seconds) : -1;
     int status = EXIT_DONE;
     while (status == EXIT_DONE && !view->report && feed->socket >= 0) {
         status = poll(&(struct pollfd){.fd = feed->socket, .events = POLLIN}, 1, patience) > 0

@@ -79,7 +79,7 @@ static size_t gpus_in_a_block(const struct wiring *wiring)
         size_t width = text_width(gpuvet_vertex_name(gpu_or_port(wiring, i)));
         names = width > names ? width : names;
     }
-    size_t width = terminal_width() ? terminal_width() : DEFAULT_WIDTH;
+    size_t width = wrapping_width(0, DEFAULT_WIDTH);
     size_t most = width >= names + 4 * LABEL_WIDTH ? (width - names) / LABEL_WIDTH : 4;
     size_t blocks = (gpus + most - 1) / most;
     return (gpus + blocks - 1) / blocks;
@@ -121,6 +121,11 @@ static void fill_gpu(const void *data, size_t row, size_t column, struct cell *c
     gpuvet_reason counted = part && column == NVLINKS
                                 ? gpuvet_get_reason(part, field_named("nvlink.count"))
                                 : GPUVET_PRESENT;
+    for (size_t i = 0; part && column == NVLINKS && counted == GPUVET_PRESENT &&
+                       i < gpuvet_part_count(part, GPUVET_SCOPE_NVLINK);
+         i++)
+        counted = gpuvet_get_reason(gpuvet_part_child(part, GPUVET_SCOPE_NVLINK, i),
+                                    field_named("nvlink.state"));
     if (counted != GPUVET_PRESENT && counted != GPUVET_UNSUPPORTED)
         cell->reason = counted;
 }

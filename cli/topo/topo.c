@@ -24,11 +24,14 @@ static int choose_export(const struct options *options, enum format *format, con
         else
             *path = word;
     }
-    const char *extension = *path ? strrchr(*path, '.') : NULL;
+    const char *extension = *path ? strrchr(basename(*path), '.') : NULL;
     if (!chosen && *path && strcmp(basename(*path), "gres.conf") == 0)
         *format = FORMAT_GRES;
-    else if (!chosen && !(extension && format_named(extension + 1, format)))
+    else if (!chosen && !extension)
         *format = FORMAT_NCCL;
+    else if (!chosen && !format_named(extension + 1, format))
+        return complain(EXIT_USAGE, "no format ends in '%s'; give --format nccl, gres, dot or svg",
+                        extension);
     if (*format < FORMAT_NCCL || *format > FORMAT_GRES)
         return complain(
             EXIT_USAGE,

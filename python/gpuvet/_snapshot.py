@@ -75,7 +75,7 @@ class Snapshot:
         return Snapshot(copy, self._fields)
 
     def check(self, since: Snapshot | None = None, **expectations: c.Setting) -> Report:
-        """The keywords are the options of `gpuvet check`, such as expect_gpus=8 or ignore=[...]."""
+        """The keywords are the keys of a config file, such as expect_gpus=8 or ignore=[...]."""
         from ._analyses import check
 
         self._require("checks", "*")
@@ -88,7 +88,7 @@ class Snapshot:
         return paths(self)
 
     def place(self, gpus: int = 1, **wishes: c.Setting) -> Placement:
-        """The keywords are the options of `gpuvet place`, such as min_memory="40GiB"."""
+        """The keywords are min_memory (such as "40GiB"), require, allow_busy and cpus."""
         from ._analyses import place
 
         self._require("*")

@@ -21,6 +21,7 @@ gpuvet_status gpuvet_fleet_new(const gpuvet_policy *policy, const gpuvet_snapsho
     made->policy.baseline = NULL;
     made->like_policy = made->policy;
     gpuvet_status status = good ? gpuvet_policy_expect_like(&made->like_policy, good) : GPUVET_OK;
+    policy_take_expectations(&made->like_policy, &made->policy);
     if (good && status == GPUVET_OK)
         status = summarize(&made->pool, good, NULL, &made->good);
     if (status != GPUVET_OK) {

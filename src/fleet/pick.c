@@ -22,10 +22,15 @@ static int by_domain(const void *left, const void *right)
 {
     const gpuvet_member *a = *(const gpuvet_member *const *)left;
     const gpuvet_member *b = *(const gpuvet_member *const *)right;
-    int order = compare_texts(kind_of(a), kind_of(b));
-    if (order || a->domain != b->domain)
-        return order ? order : (uintptr_t)a->domain < (uintptr_t)b->domain ? -1 : 1;
+    if (a->domain != b->domain)
+        return (uintptr_t)a->domain < (uintptr_t)b->domain ? -1 : 1;
     return a->verdict != b->verdict ? (int)a->verdict - (int)b->verdict : by_name(left, right);
+}
+
+static int by_kind(const void *left, const void *right)
+{
+    return compare_texts(kind_of(*(const gpuvet_member *const *)left),
+                         kind_of(*(const gpuvet_member *const *)right));
 }
 
 static int by_size(const void *left, const void *right)
@@ -42,6 +47,7 @@ static int by_size(const void *left, const void *right)
 static size_t pick_among(const gpuvet_member **members, size_t count, struct group *groups,
                          size_t wanted, const gpuvet_member **picked)
 {
+    qsort(members, count, sizeof(gpuvet_member *), by_domain);
     size_t group_count = 0;
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || !members[i]->domain || members[i]->domain != members[i - 1]->domain)
@@ -71,7 +77,7 @@ static gpuvet_status pick(struct pool *pool, const gpuvet_member **fit, size_t c
     const gpuvet_member **picked = pool_take(pool, wanted, sizeof(gpuvet_member *));
     if (!groups || !picked)
         return fail_no_memory();
-    qsort(fit, count, sizeof(gpuvet_member *), by_domain);
+    qsort(fit, count, sizeof(gpuvet_member *), by_kind);
     struct group best = {fit, count};
     size_t fewest = SIZE_MAX;
     for (struct group kind = {fit}; kind.members < fit + count; kind.members += kind.count) {
@@ -101,13 +107,15 @@ gpuvet_status gpuvet_fleet_pick(const gpuvet_fleet *fleet, size_t count, double 
             array_add(&pool, &fit, &member, sizeof(gpuvet_member *));
         stale += member->time < since;
     }
-    gpuvet_status status = pool.out_of_memory ? fail_no_memory()
-                           : count && count <= fit.count
-                               ? pick(&pool, fit.items, fit.count, count, hosts)
-                               : fail(GPUVET_ERROR_UNMET,
-                                      "%zu nodes are asked for, and %zu of %zu are fit; %zu more "
-                                      "would be, but their snapshots are stale",
-                                      count, fit.count, fleet->members.count, stale);
+    gpuvet_status status = pool.out_of_memory ? fail_no_memory() : GPUVET_OK;
+    if (status == GPUVET_OK && count && count <= fit.count)
+        status = pick(&pool, fit.items, fit.count, count, hosts);
+    else if (status == GPUVET_OK)
+        status = fail(GPUVET_ERROR_UNMET,
+                      stale ? "the job needs %zu, and %zu of %zu nodes are fit; %zu more would be, "
+                              "but their snapshots are stale"
+                            : "the job needs %zu, and %zu of %zu nodes are fit",
+                      count, fit.count, fleet->members.count, stale);
     pool_free(&pool);
     return status;
 }
@@ -184,6 +192,11 @@ static gpuvet_verdict conclude(const struct survey *survey, FILE *out)
                                                      : GPUVET_WARN;
 }
 
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
 gpuvet_status gpuvet_fleet_nccl_nvlink(const gpuvet_fleet *fleet, const char *hosts,
                                        gpuvet_verdict *answer, char **reason)
 {
@@ -192,8 +205,13 @@ gpuvet_status gpuvet_fleet_nccl_nvlink(const gpuvet_fleet *fleet, const char *ho
     struct draft draft = {0};
     *reason = NULL;
     gpuvet_status status = expand_hosts(&survey.pool, hosts, &names);
-    for (size_t i = 0; status == GPUVET_OK && i < names.count; i++)
-        sort_out(&survey, fleet, ((const char **)names.items)[i]);
+    const char **sorted = names.items;
+    if (status == GPUVET_OK)
+        qsort(sorted, names.count, sizeof *sorted, by_text);
+    for (size_t i = 0; status == GPUVET_OK && i < names.count; i++) {
+        if (i == 0 || strcmp(sorted[i], sorted[i - 1]) != 0)
+            sort_out(&survey, fleet, sorted[i]);
+    }
     if (status == GPUVET_OK && !survey.pool.out_of_memory && draft_open(&draft))
         *answer = conclude(&survey, draft.out);
     pool_free(&survey.pool);

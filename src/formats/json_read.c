@@ -236,8 +236,8 @@ static gpuvet_status check_size(const struct document *document)
         return fail(GPUVET_ERROR_INPUT, "it has more objects than the limit of %d", MAX_OBJECTS);
     if (values > MAX_VALUES)
         return fail(GPUVET_ERROR_INPUT, "it has more values than the limit of %d", MAX_VALUES);
-    void *volatile room =
-        malloc((size_t)objects * OBJECT_COST + (size_t)values * VALUE_COST + 3 * document->size);
+    void *volatile room = malloc((size_t)objects * OBJECT_COST + (size_t)values * VALUE_COST +
+                                 3 * document->size + 1);
     bool fits = room != NULL;
     free(room);
     return fits ? GPUVET_OK : fail_no_memory();

@@ -7,13 +7,8 @@
 /* NVML's return codes, which nvidia-smi prints in words. */
 enum smi_code {
     SMI_CODE_NOT_SUPPORTED = 3,
-    SMI_CODE_NO_PERMISSION = 4,
     SMI_CODE_NOT_FOUND = 6,
-    SMI_CODE_TIMEOUT = 10,
-    SMI_CODE_FUNCTION_NOT_FOUND = 13,
     SMI_CODE_GPU_LOST = 15,
-    SMI_CODE_OPERATING_SYSTEM = 17,
-    SMI_CODE_DEPRECATED = 26,
     SMI_CODE_UNKNOWN = 999,
 };
 

@@ -25,26 +25,6 @@ unsigned smi_error_code(const char *text)
     return 0;
 }
 
-static gpuvet_reason reason_for(unsigned code)
-{
-    switch (code) {
-    case SMI_CODE_NOT_SUPPORTED:
-    case SMI_CODE_NOT_FOUND:
-    case SMI_CODE_FUNCTION_NOT_FOUND:
-    case SMI_CODE_DEPRECATED:
-        return GPUVET_UNSUPPORTED;
-    case SMI_CODE_NO_PERMISSION:
-    case SMI_CODE_OPERATING_SYSTEM:
-        return GPUVET_NO_PERMISSION;
-    case SMI_CODE_GPU_LOST:
-        return GPUVET_GPU_LOST;
-    case SMI_CODE_TIMEOUT:
-        return GPUVET_TIMED_OUT;
-    default:
-        return GPUVET_DRIVER_ERROR;
-    }
-}
-
 /* Where a file has two spellings of a field, the one that says more counts. */
 void smi_store_error(gpuvet_part *part, enum field_id id, unsigned code)
 {
@@ -54,7 +34,9 @@ void smi_store_error(gpuvet_part *part, enum field_id id, unsigned code)
     /* As in a live reading, where the call succeeds and answers that there is no such item. */
     bool answered =
         code == SMI_CODE_NOT_SUPPORTED && id >= F_FABRIC_STATE && id <= F_FABRIC_CAPACITY;
-    part_set_reason(part, id, reason_for(code), answered ? 0 : code);
+    part_set_reason(part, id,
+                    (code == SMI_CODE_NOT_FOUND ? GPUVET_UNSUPPORTED : reason_of_driver_code(code)),
+                    answered ? 0 : code);
 }
 
 /* How many of the field's units one of the file's makes, or 0 if it is no unit of the field. */

@@ -87,6 +87,9 @@ static inline uint64_t lesser(uint64_t a, uint64_t b)
 /* Adds what the rules read under a policy, which may be NULL; with `for_growth`, counters too. */
 void add_fields_of_rules(struct field_set *fields, const gpuvet_policy *policy, bool for_growth);
 
+/* policy.c: overrides with each expectation that `given` has. */
+void policy_take_expectations(gpuvet_policy *policy, const gpuvet_policy *given);
+
 /* report.c */
 
 /* Records a finding on a GPU, hop, port, card or event, or on the node as a whole. */

@@ -169,6 +169,17 @@ gpuvet_status gpuvet_policy_expect_like(gpuvet_policy *policy, const gpuvet_snap
     return GPUVET_OK;
 }
 
+void policy_take_expectations(gpuvet_policy *policy, const gpuvet_policy *given)
+{
+    policy->gpus = given->gpus ? given->gpus : policy->gpus;
+    policy->links = given->links ? given->links : policy->links;
+    policy->nics = given->nics ? given->nics : policy->nics;
+    policy->gigabits = given->gigabits ? given->gigabits : policy->gigabits;
+    policy->imex |= given->imex;
+    if (*given->driver)
+        memcpy(policy->driver, given->driver, sizeof policy->driver);
+}
+
 void gpuvet_policy_set_baseline(gpuvet_policy *policy, const gpuvet_snapshot *earlier)
 {
     policy->baseline = earlier;

@@ -129,6 +129,18 @@ void judge_recovery(struct inspection *inspection, const gpuvet_part *gpu)
         can_judge(inspection, gpu, F_RECOVERY_ACTION);
 }
 
+/* Whether the driver has answered any question on its health, if only that it lacks the feature. */
+static bool has_told_of_health(const gpuvet_part *gpu)
+{
+    static const enum field_id signs[] = {F_RECOVERY_ACTION, F_ECC_UNCORRECTED_TOTAL,
+                                          F_REMAP_PENDING, F_EVENTS_ACTIVE, F_PCIE_WIDTH};
+    for (size_t i = 0; i < COUNT_OF(signs); i++) {
+        if (part_has(gpu, signs[i]) || part_reason(gpu, signs[i]) == GPUVET_UNSUPPORTED)
+            return true;
+    }
+    return false;
+}
+
 void judge_unreadable(struct inspection *inspection, const gpuvet_part *gpu)
 {
     applies(inspection);
@@ -141,9 +153,11 @@ void judge_unreadable(struct inspection *inspection, const gpuvet_part *gpu)
         found(inspection, gpu, GPUVET_FAIL,
               code == CODE_INSUFFICIENT_POWER ? GPUVET_ACTION_RESEAT : GPUVET_ACTION_REBOOT,
               "the driver answers: %s", label ? label : "an error");
-    else if (!part_has(gpu, F_REACHABLE) && !part_has(gpu, F_NAME))
+    else if (!has_told_of_health(gpu))
         found(inspection, gpu, GPUVET_UNKNOWN, GPUVET_ACTION_FIX_CONFIGURATION,
-              "the source has no readings of it");
+              part_reason(gpu, F_PCIE_WIDTH) == GPUVET_NOT_COLLECTED
+                  ? "the source has no readings of its health"
+                  : "no reading of its health has succeeded");
 }
 
 static bool failed_to_initialise(const gpuvet_part *node, const gpuvet_part *card)

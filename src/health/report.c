@@ -123,6 +123,7 @@ void found(struct inspection *inspection, const gpuvet_part *subject, gpuvet_ver
     va_start(arguments, evidence);
     vsnprintf(text, sizeof text, evidence, arguments);
     va_end(arguments);
+    gpuvet_text_clean(text); /* A cut may have split a character. */
     gpuvet_finding *finding = finding_for(inspection, severity, action);
     if (finding && add_subject(finding, subject))
         add_evidence(finding, subject, text);

@@ -143,6 +143,26 @@ const char *gpuvet_driver_code_label(unsigned code)
     return find_choice(driver_codes, code)->label;
 }
 
+gpuvet_reason reason_of_driver_code(unsigned code)
+{
+    switch (code) {
+    case 3:  /* Not supported. */
+    case 13: /* Function not found. */
+    case 22: /* No ECC with vGPU. */
+    case 26: /* Deprecated. */
+        return GPUVET_UNSUPPORTED;
+    case 4:  /* No permission. */
+    case 17: /* Blocked by the operating system. */
+        return GPUVET_NO_PERMISSION;
+    case 10:
+        return GPUVET_TIMED_OUT;
+    case 15:
+        return GPUVET_GPU_LOST;
+    default:
+        return GPUVET_DRIVER_ERROR;
+    }
+}
+
 bool field_parse_choice(const gpuvet_field *field, const char *text, uint64_t *value)
 {
     for (const struct choice *choice = field->choices; choice && choice->name; choice++) {

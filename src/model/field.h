@@ -51,6 +51,9 @@ static inline enum field_id field_id(const gpuvet_field *field)
     return (enum field_id)(field - field_table);
 }
 
+/* For a code of NVML's other than success. */
+gpuvet_reason reason_of_driver_code(unsigned code);
+
 /* Finds the value that has this name or label, in any letter case. */
 bool field_parse_choice(const gpuvet_field *field, const char *text, uint64_t *value);
 

@@ -14,34 +14,15 @@ enum {
 /* NVIDIA's "no value" marks lie at the top of the signed and the unsigned range. */
 static const uint64_t LOWEST_SENTINEL = 0x7ffffffffffffff0;
 
-static gpuvet_reason reason_for(nv_return code)
-{
-    switch (code) {
-    case NV_ERROR_NOT_SUPPORTED:
-    case NV_ERROR_VGPU_ECC_NOT_SUPPORTED:
-    case NV_ERROR_DEPRECATED:
-        return GPUVET_UNSUPPORTED;
-    case NV_ERROR_NO_PERMISSION:
-    case NV_ERROR_OPERATING_SYSTEM:
-        return GPUVET_NO_PERMISSION;
-    case NV_ERROR_GPU_IS_LOST:
-        return GPUVET_GPU_LOST;
-    case NV_ERROR_TIMEOUT:
-        return GPUVET_TIMED_OUT;
-    default:
-        return GPUVET_DRIVER_ERROR;
-    }
-}
-
 void store_failure(gpuvet_part *part, enum field_id first, enum field_id last, nv_return code)
 {
     if (is_too_new(code))
         code = NV_ERROR_NOT_SUPPORTED;
-    part_set_reasons(part, first, last, reason_for(code), code);
+    part_set_reasons(part, first, last, reason_of_driver_code(code), code);
     /* A lost GPU can also give the unknown error; nvml_gpu_read() finds out whether that is so. */
     gpuvet_part *gpu = part->scope == GPUVET_SCOPE_GPU ? part : part->parent;
     if (code == NV_ERROR_GPU_IS_LOST || (code == NV_ERROR_UNKNOWN && part_has(gpu, F_REACHABLE)))
-        part_set_reason(gpu, F_REACHABLE, reason_for(code), code);
+        part_set_reason(gpu, F_REACHABLE, reason_of_driver_code(code), code);
 }
 
 static bool is_possible(enum field_id id, uint64_t raw)

@@ -4,27 +4,19 @@
 #include "health/report.h"
 #include "place/place.h"
 
-/* The switch or device that hangs directly off the CPU. */
-static const gpuvet_vertex *top_of(const gpuvet_vertex *device)
-{
-    while (device->parent && device->parent->kind != GPUVET_VERTEX_CPU)
-        device = device->parent;
-    return device;
-}
-
 enum nearness nearness_of(const gpuvet_vertex *a, const gpuvet_vertex *b)
 {
-    a = a->kind == GPUVET_VERTEX_PORT ? a->parent : a;
-    b = b->kind == GPUVET_VERTEX_PORT ? b->parent : b;
-    if (a->cpu != b->cpu)
+    a = device_of_endpoint(a);
+    b = device_of_endpoint(b);
+    const gpuvet_vertex *top = common_ancestor(a, b);
+    if (!top)
         return a->host == b->host ? SAME_HOST : APART;
-    if (top_of(a) == top_of(b))
+    if (top->kind != GPUVET_VERTEX_CPU)
         return a->parent == b->parent ? SAME_SWITCH : SAME_TREE;
-    return a->hop && b->hop &&
-                   same_text(part_text(a->hop, F_HOP_HOST_BRIDGE),
-                             part_text(b->hop, F_HOP_HOST_BRIDGE))
-               ? SAME_BRIDGE
-               : SAME_NUMA;
+    if (a->hop && b->hop &&
+        same_text(part_text(a->hop, F_HOP_HOST_BRIDGE), part_text(b->hop, F_HOP_HOST_BRIDGE)))
+        return SAME_BRIDGE;
+    return may_be_on_any_node(top) ? SAME_HOST : SAME_NUMA;
 }
 
 static uint64_t rate_of(const gpuvet_vertex *port)
@@ -37,7 +29,8 @@ static bool has_failed(const gpuvet_vertex *port, const gpuvet_report *report)
     for (size_t i = 0; report && i < report->finding_count; i++) {
         const gpuvet_finding *finding = &report->findings[i];
         for (size_t n = 0; n < finding->subject_count && finding->severity == GPUVET_FAIL; n++) {
-            if (finding->subjects[n] == port->part || is_under(port->hop, finding->subjects[n]))
+            if (finding->subjects[n] == port->part ||
+                is_under(hop_in(port->part, F_PORT_HOP), finding->subjects[n]))
                 return true;
         }
     }

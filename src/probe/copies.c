@@ -116,8 +116,7 @@ void test_peer_copy(struct lane *lane, const struct lane *peer)
     /* Without NVSwitches a GPU may have only eight peers at a time. */
     if (CUDA(lane, cuCtxEnablePeerAccess, peer->context, 0) && fill(lane, size, mask) &&
         measure(lane, (struct copy){second_half(peer), lane->memory, size, 2}, 1, &result) &&
-        CUDA(lane, cuCtxDisablePeerAccess, peer->context) &&
-        CUDA(lane, cuCtxSetCurrent, peer->context) && verify(lane, peer, size, mask, &result) &&
-        CUDA(lane, cuCtxSetCurrent, lane->context))
+        CUDA(lane, cuCtxDisablePeerAccess, peer->context) && lane_visit(lane, peer) &&
+        verify(lane, peer, size, mask, &result) && lane_visit(lane, lane))
         lane_record(lane, result);
 }

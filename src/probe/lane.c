@@ -29,6 +29,28 @@ void lane_end(struct lane *lane, enum probe_state state, const char *format, ...
     va_end(arguments);
 }
 
+void lane_end_in_call(struct lane *lane, enum probe_state state, const char *format, ...)
+{
+    struct lane *culprit = lane;
+    if (lane->visited && (state == PROBE_FAILED || state == PROBE_HUNG)) {
+        culprit = &lane->probe->lanes[lane->visited - lane->probe->lanes];
+        lane_end(lane, PROBE_SKIPPED, "its probe ended as GPU %u, which it copied to, failed",
+                 culprit->index);
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    end_with(culprit, state, format, arguments);
+    va_end(arguments);
+}
+
+bool lane_visit(struct lane *lane, const struct lane *peer)
+{
+    pthread_mutex_lock(&lane->probe->lock);
+    lane->visited = peer == lane ? NULL : peer;
+    pthread_mutex_unlock(&lane->probe->lock);
+    return CUDA(lane, cuCtxSetCurrent, peer->context);
+}
+
 bool lane_skip(struct lane *lane, const char *format, ...)
 {
     va_list arguments;
@@ -100,8 +122,8 @@ bool lane_finish_call(struct lane *lane, int code)
     if (code && state_after(lane->call, code) == PROBE_HIDDEN)
         lane_end(lane, PROBE_HIDDEN, HIDDEN_PROBLEM);
     else if (code)
-        lane_end(lane, state_after(lane->call, code), "%s gave error %d (%s)", lane->call, code,
-                 name ? name : "unnamed");
+        lane_end_in_call(lane, state_after(lane->call, code), "%s gave error %d (%s)", lane->call,
+                         code, name ? name : "unnamed");
     lane->call = NULL;
     pthread_mutex_unlock(&lane->probe->lock);
     return code == 0;

@@ -5,6 +5,7 @@
 
 #include "model/error.h"
 #include "model/ranges.h"
+#include "model/select.h"
 #include "model/use.h"
 #include "probe/probe.h"
 #include "topo/graph.h"
@@ -53,14 +54,12 @@ static bool may_be_taken(const gpuvet_part *gpu, char reason[USE_SIZE])
 /* Where only CUDA can tell, the lane finds out as it starts. */
 static bool is_hidden(const gpuvet_snapshot *snapshot, const gpuvet_part *gpu)
 {
-    gpuvet_status status = getenv("CUDA_VISIBLE_DEVICES") ? GPUVET_OK : GPUVET_ERROR_UNCERTAIN;
-    const gpuvet_part *visible = NULL;
-    for (unsigned ordinal = 0; status == GPUVET_OK && visible != gpu; ordinal++) {
-        char name[24];
-        snprintf(name, sizeof name, "cuda:%u", ordinal);
-        status = gpuvet_snapshot_find_gpu(snapshot, name, &visible);
-    }
-    return status == GPUVET_ERROR_NOT_FOUND;
+    struct cuda_view view = {getenv("CUDA_VISIBLE_DEVICES"), getenv("CUDA_DEVICE_ORDER")};
+    bool hidden = view.visible && list_cuda_devices(snapshot->node, &view) == GPUVET_OK;
+    for (size_t i = 0; hidden && i < view.count; i++)
+        hidden = gpu_of(view.devices[i]) != gpu;
+    free(view.devices);
+    return hidden;
 }
 
 static void screen(struct lane *lane, const gpuvet_snapshot *snapshot, const gpuvet_part *gpu,
@@ -86,8 +85,7 @@ static struct expectation expect_between(const gpuvet_vertex *from, const gpuvet
                                          double least_share)
 {
     double nominal = gpuvet_path_bandwidth(from, to, GPUVET_VIEW_WIRES);
-    return nominal < NO_LIMIT ? (struct expectation){USUAL_SHARE * nominal, least_share * nominal}
-                              : (struct expectation){0};
+    return (struct expectation){USUAL_SHARE * nominal, least_share * nominal};
 }
 
 static void plan_host_side(struct lane *lane, const gpuvet_vertex *gpu)
@@ -124,7 +122,7 @@ static void plan_routes(const struct probe *probe, struct lane *lane,
 {
     const gpuvet_vertex *own = vertex_of(topology, lane->index);
     lane->memory_node = -1;
-    if (!own || !lane->routes)
+    if (!own)
         return;
     plan_host_side(lane, own);
     for (size_t i = 0; i < probe->lane_count; i++) {

@@ -96,7 +96,7 @@ static struct survey look_over(struct probe *probe)
     double now = monotonic_now();
     for (struct lane *lane = probe->lanes; lane < probe->lanes + probe->lane_count; lane++) {
         if (lane->call && now > lane->deadline) {
-            lane_end(lane, PROBE_HUNG, "%s did not return in time", lane->call);
+            lane_end_in_call(lane, PROBE_HUNG, "%s did not return in time", lane->call);
             lane->is_given_up = true;
             pthread_cond_broadcast(&probe->changed);
         }

@@ -73,6 +73,7 @@ struct lane {
     double deadline;
     bool uses_host;
     const struct lane *partner; /* In a peer copy. */
+    const struct lane *visited; /* The peer that its calls go to, or NULL. */
     double load_began;          /* 0 before and after. */
     struct result *results;
     size_t result_count;
@@ -137,6 +138,13 @@ void lane_record(struct lane *lane, struct result result);
 
 /* Waits until no other lane uses the same links. With neither, it gives them back. */
 void lane_claim(struct lane *lane, bool host, const struct lane *partner);
+
+/* Has its calls go to a peer's GPU, or to its own again. */
+bool lane_visit(struct lane *lane, const struct lane *peer);
+
+/* As lane_end(), but a fault is that of the GPU that the call went to. */
+__attribute__((format(printf, 3, 4))) void
+lane_end_in_call(struct lane *lane, enum probe_state state, const char *format, ...);
 
 /* The thread. It lets go of the probe. */
 void *lane_run(void *argument);

@@ -42,7 +42,7 @@ struct session {
     unsigned fork_count; /* Of the process that made it. */
     char *root;
     char *library_path;       /* NULL for the usual places. */
-    struct session *previous; /* The one from before a fork, whose locks cannot be trusted. */
+    struct session *previous; /* From before a fork: never used again, but no leak either. */
 
     pthread_mutex_t lock; /* Guards `nvml` and `devices` until `started`; then they are constant. */
     atomic_bool started;

@@ -159,6 +159,15 @@ void reroute(gpuvet_topology *topology);
 /* wires.c: the path that nvidia-smi's label stands for. */
 
 size_t wire_edges(const gpuvet_vertex *from, const gpuvet_vertex *to, const gpuvet_edge **edges);
+/* A port's card, or else the endpoint itself. */
+const gpuvet_vertex *device_of_endpoint(const gpuvet_vertex *endpoint);
+
+/* NULL if they hang off different CPUs. */
+const gpuvet_vertex *common_ancestor(const gpuvet_vertex *a, const gpuvet_vertex *b);
+
+/* A device without a NUMA node may be on any of the machine's, unless it has only one. */
+bool may_be_on_any_node(const gpuvet_vertex *cpu);
+
 const char *wire_label(const gpuvet_vertex *from, const gpuvet_vertex *to);
 
 #endif

@@ -29,8 +29,7 @@ unsigned gpuvet_path_nvlinks(const gpuvet_vertex *from, const gpuvet_vertex *to)
     return edge ? edge->width : 0;
 }
 
-/* NULL if they hang off different CPUs. */
-static const gpuvet_vertex *common_ancestor(const gpuvet_vertex *a, const gpuvet_vertex *b)
+const gpuvet_vertex *common_ancestor(const gpuvet_vertex *a, const gpuvet_vertex *b)
 {
     if (a->cpu != b->cpu)
         return NULL;
@@ -93,7 +92,7 @@ size_t wire_edges(const gpuvet_vertex *from, const gpuvet_vertex *to, const gpuv
     return count + descend(top ? top : to->cpu, to, edges + count);
 }
 
-static const gpuvet_vertex *device_of(const gpuvet_vertex *endpoint)
+const gpuvet_vertex *device_of_endpoint(const gpuvet_vertex *endpoint)
 {
     return endpoint->kind == GPUVET_VERTEX_PORT ? endpoint->parent : endpoint;
 }
@@ -104,8 +103,7 @@ static bool place_is_unknown(const gpuvet_vertex *device)
            (!device->hop || part_reason(device->hop, F_HOP_HOST_BRIDGE) == GPUVET_UNSUPPORTED);
 }
 
-/* A device without a NUMA node may be on any of the machine's, unless it has only one. */
-static bool may_be_on_any_node(const gpuvet_vertex *cpu)
+bool may_be_on_any_node(const gpuvet_vertex *cpu)
 {
     const char *nodes = cpu->part ? part_text(cpu->part, F_NUMA_LOCAL_NODES) : NULL;
     return !cpu->part || (!part_has(cpu->part, F_NUMA_NODE) && (!nodes || strpbrk(nodes, ",-")));
@@ -143,8 +141,8 @@ const char *wire_label(const gpuvet_vertex *from, const gpuvet_vertex *to)
         return nvlinks ? nvlinks->label : "X";
     if (from->host != to->host)
         return "DIS";
-    const gpuvet_vertex *a = device_of(from);
-    const gpuvet_vertex *b = device_of(to);
+    const gpuvet_vertex *a = device_of_endpoint(from);
+    const gpuvet_vertex *b = device_of_endpoint(to);
     if (place_is_unknown(a) || place_is_unknown(b))
         return "unknown";
     const gpuvet_vertex *top = common_ancestor(a, b);

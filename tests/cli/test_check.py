@@ -313,3 +313,14 @@ def test_no_real_pci_tree_fails(check, corpus):
     ]
     for tree in trees:
         assert check(tree).passed
+
+
+def test_a_gpu_with_no_reading_of_its_health_is_unknown(check, gpuvet):
+    machine = machines.a100_pcie()
+    machine.gpus[1]["*"] = {"error": 4}
+    assert check(machine).only("unknown", "gpu.unreadable")["gpu"] == 1
+    gpuvet("check --from -", stdin=b"<nvidia_smi_log><gpu/></nvidia_smi_log>", status=3)
+
+
+def test_bad_usage_of_run_is_not_excused_by_its_command(gpuvet):
+    gpuvet("run --bogus -- gpuvet check --exit-codes slurm", status=2)

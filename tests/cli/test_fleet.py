@@ -477,3 +477,23 @@ def test_nccl_needs_imex(gpuvet, fleet):
         "IMEX does not run on r1t01"
         in gpuvet("fleet --nccl r1t[00-01]", fleet.save(), status=1).out
     )
+
+
+def test_a_clique_stays_one_across_kinds_of_node(gpuvet, fleet):
+    fleet.add_rack(1, range(2))
+    fleet.add_rack(2, range(3))
+    for name in "r1t01", "r2t01":
+        fleet.set(name, {"name": "Another"})
+    answer = gpuvet("fleet --json --nccl r[1-2]t0[0-1]", fleet.save(), status=1).json
+    assert answer["nvlink"] == "partly"
+    assert gpuvet("fleet --nccl r1t00,r1t00", fleet.folder, status=1)
+    fleet.set("r2t02", {"name": "A third"})
+    assert gpuvet("fleet --pick 3", fleet.save()).out == "r2t[00-02]\n"
+
+
+def test_options_override_a_good_node_and_links_do_not_loop(gpuvet, fleet):
+    fleet.add_hgx(1)
+    [good] = fleet.save().iterdir()
+    (fleet.folder / "back").symlink_to(".")
+    assert verdicts(gpuvet("fleet --json --like", good, fleet.folder)) == {"n01": "pass"}
+    gpuvet("fleet --expect-gpus 16 --like", good, fleet.folder, status=1)

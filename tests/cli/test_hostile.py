@@ -96,3 +96,21 @@ def test_metrics(serve, node):
     assert any("<evil" in value for _, labels, _ in page.series for value in labels.values())
     own = [line for line in page.text.splitlines(keepends=True) if "DCGM" not in line]
     promtool("check", "metrics", stdin="".join(own))
+
+
+@pytest.mark.parametrize("lead", ["", "a", "ab"])
+def test_no_cut_splits_a_character(gpuvet, lead):
+    """The fixture decodes strictly."""
+    snapshot = gpuvet("snapshot --demo=faulty").json
+    long = lead + "漢" * 2000
+    snapshot["node"]["host.name"] = snapshot["node"]["ports"][6]["port.name"] = long
+    for gpu in snapshot["node"]["gpus"]:
+        gpu |= {"name": long, "fabric.clusterUuid": long}
+    text = json.dumps(snapshot).encode()
+    for words in [
+        *SHOWN,
+        "top --frame 120x50",
+        "topo export --format svg",
+        "topo export --format dot",
+    ]:
+        gpuvet("--from -", words, stdin=text, status=(0, 1))

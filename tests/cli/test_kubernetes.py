@@ -63,6 +63,15 @@ def test_serve_keeps_labels_that_expire(serve, install, tmp_path):
     )
 
 
+def test_labels_expire_after_a_server_that_was_released(serve, gpuvet, install, tmp_path):
+    node, path = install(machines.gb200_tray()), tmp_path / "gpuvet"
+    server = serve(node, "--labels", path)
+    server.until()
+    gpuvet("serve release", node)
+    server.stop()
+    assert path.read_text().startswith("# +expiry-time=20")
+
+
 @pytest.mark.parametrize("version", ["1.26", "1.33"])
 def test_the_manifests_fit_the_schema(version):
     for document in documents("daemonset.yaml"):

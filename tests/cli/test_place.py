@@ -314,3 +314,17 @@ def test_ps_marks_a_process_that_is_far_from_its_gpu(gpuvet):
     assert result.column("far_cpus") == [False, True, False, True]
     assert result.column("far_memory") == [False, False, True, True]
     assert "CPUs, memory" in gpuvet("ps", machine).lines[4]
+
+
+def test_a_nic_on_a_failed_link_is_not_given(gpuvet):
+    machine = machines.hgx_h100()
+    machine.sysfs.rdma_owner("mlx5_0").train(1)
+    assert "mlx5_0" not in gpuvet("place --json -i 0 --cpus 0-223", machine).json["nics"]
+
+
+def test_an_unknown_numa_node_is_not_one_node(gpuvet):
+    machine = machines.a100_pcie()
+    gpuvet("place -n 2 --require numa --cpus 0-127", machine)
+    for device in machine.sysfs.devices:
+        device.numa_node = -1
+    gpuvet("place -n 2 --require numa --cpus 0-127", machine, status=1)

@@ -299,8 +299,21 @@ def test_a_hung_kernel_ends_only_its_own_tests(probe, calls):
     machine = hgx()
     machine.gpus[4]["cuda/cuStreamSynchronize"] = {"sequence": [0] * calls + [{"hang": True}]}
     rows, report = probe(machine, "--timeout 2 --gpu 3,4,5", status=1)
-    assert report.only("fail", "probe.run")["gpu"] == 4
-    assert [row["gpu"] for row in rows if row["test"] == "tensor"] == [3, 5]
+    assert (report.findings[0]["check"], report.findings[0]["gpu"]) == ("probe.run", 4)
+    # A peer that was checking its copy on that GPU is held up with it.
+    held_up = [finding["gpu"] for finding in report.findings[1:]]
+    assert report.checks[1:] in ([], ["probe.skipped"]) and (calls == 18 or not held_up)
+    assert sorted(held_up + [row["gpu"] for row in rows if row["test"] == "tensor"]) == [3, 5]
+
+
+def test_a_gpu_is_not_blamed_for_the_peer_that_it_copies_to(probe, install):
+    node = install(machines.a100_pcie().give_cuda())
+    for calls in range(14, 26):
+        failing = {"sequence": [0] * calls + [{"error": 719}]}
+        node.machine.gpus[1]["cuda/cuStreamSynchronize"] = failing
+        node.update()
+        findings = probe(node, "--gpu 0,1", status=1)[1].findings
+        assert [each["gpu"] for each in findings if each["check"] == "probe.run"] == [1]
 
 
 def start(command, *words):
@@ -347,3 +360,9 @@ def test_check_starts_no_probe(gpuvet, install):
     gpuvet("check", node)
     gpuvet("snapshot", node)
     assert touched(node) == set()
+
+
+def test_a_gpu_that_is_left_out_is_not_judged(probe):
+    machine = hgx()
+    machine.set_link(2, 0, "inactive")
+    assert probe(machine, "-i 0,1")[1].passed

@@ -203,8 +203,8 @@ def test_a_locale_with_a_decimal_comma_changes_nothing(python, tmp_path):
             saved = gpuvet.loads(text)
             wiring = gpuvet.loads(saved.nccl_xml())
             live = node.read()
-            return (saved.to_json(), wiring.to_json(), saved.place(2).notes, live.node["host.uptime"],
-                    [each.evidence for each in saved.check().findings], live.nccl_xml())
+            return (saved.to_json(), wiring.to_json(), saved.place(2).notes, live.nccl_xml(),
+                    [each.evidence for each in saved.check().findings], live.node["host.uptime"])
         text = gpuvet.demo("faulty").to_json()
         usual = everything()
         os.environ["LOCPATH"] = {str(tmp_path)!r}

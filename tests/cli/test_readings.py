@@ -225,3 +225,13 @@ def test_gpus_are_read_side_by_side(query):
     began = time.monotonic()
     assert [row["power.draw"] for row in query(machine, "power.draw")] == [50] * 16
     assert time.monotonic() - began < 10  # One after another would take 16 s.
+
+
+def test_what_was_not_read_is_neither_empty_nor_zero(gpuvet):
+    machine = machines.gb200_tray()
+    machine.files["dev/kmsg"] = None
+    assert "list is unknown" in gpuvet("query -o event.code", machine, status=3).err
+    machine.gpus[0]["field/165/3"] = {"error": 4}
+    assert gpuvet("topo gpus --json", machine).column("nvlinks")[:2] == [None, 18]
+    saved = gpuvet("snapshot", machine).out.replace('"fabric.cliqueId"', '"gone"')
+    assert "clique 0" not in gpuvet("--from -", stdin=saved.encode()).out

@@ -278,3 +278,7 @@ def test_pictures_are_whole_and_keep_names_as_text(gpuvet, tmp_path):
 )
 def test_bad_usage(gpuvet, words, message):
     assert message in gpuvet(words, "--demo", status=2).err
+
+
+def test_an_export_is_not_written_under_another_formats_name(gpuvet, tmp_path):
+    assert "--format" in gpuvet("topo export --demo", tmp_path / "node.png", status=2).err
