@@ -385,6 +385,7 @@ static void draw_title(const struct picture *picture)
 void write_svg(const struct wiring *wiring, FILE *out)
 {
     struct picture picture = {wiring, out, .right = MARGIN, .row_right = {MARGIN, MARGIN}};
+    picture.boxes = must(malloc(sizeof(struct box))); /* An empty node has none. */
     for (size_t i = 0; i < count_of(wiring, GPUVET_VERTEX_CPU); i++)
         lay_out(&picture,
                 (struct box){gpuvet_topology_vertex(wiring->topology, GPUVET_VERTEX_CPU, i),

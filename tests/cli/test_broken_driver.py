@@ -12,6 +12,7 @@ from conftest import BUILD, PROJECT
 SAY_UNSUPPORTED = {2, 3, 13, 22, 25, 26}
 ARE_FAULTS = {15, 16}
 CODES = [*range(1, 32), 999]
+ONE_OF_EACH_KIND = [999, 4, 3, 15, 2, 10, 16]
 NEEDED_TO_START = {"Init", "Count", "Handle", "ComputeMode", "SystemGetNVMLVersion"}
 # With no margin, the check goes by the driver's own flag. With no MIG, there is no instance.
 # The older call on memory counts what is reserved as used, as nvidia-smi then does.
@@ -42,10 +43,17 @@ def answer_with(patient, call, answer):
     patient.node.describe(description)
 
 
-def test_each_call_fails(patient):
+def codes_for(number, call, tried_elsewhere):
+    if not THOROUGH:
+        return [ONE_OF_EACH_KIND[number % 4]]
+    return ONE_OF_EACH_KIND if call in tried_elsewhere else CODES
+
+
+def test_each_call_fails(patient, install):
+    tried_elsewhere = calls_of(Patient("mig", install)) if patient.name != "mig" else []
     problems = []
     for number, call in enumerate(share_of(calls_of(patient), patient)):
-        for code in CODES if THOROUGH else [[999, 4, 3, 15][number % 4]]:
+        for code in codes_for(number, call, tried_elsewhere):
             answer_with(patient, call, {"error": code})
             is_absent = code in SAY_UNSUPPORTED or (call, code) == ("mig", 6)
             may_alarm = code in ARE_FAULTS or call in NEEDED_TO_START

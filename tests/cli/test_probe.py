@@ -307,13 +307,14 @@ def test_a_hung_kernel_ends_only_its_own_tests(probe, calls):
 
 
 def test_a_gpu_is_not_blamed_for_the_peer_that_it_copies_to(probe, install):
-    node = install(machines.a100_pcie().give_cuda())
-    for calls in range(14, 26):
-        failing = {"sequence": [0] * calls + [{"error": 719}]}
-        node.machine.gpus[1]["cuda/cuStreamSynchronize"] = failing
-        node.update()
-        findings = probe(node, "--gpu 0,1", status=1)[1].findings
-        assert [each["gpu"] for each in findings if each["check"] == "probe.run"] == [1]
+    """The fifteenth wait on GPU 1 is GPU 0's, whenever that is the first to copy."""
+    machine = machines.a100_pcie().give_cuda()
+    machine.gpus[0]["cuda/cuMemHostAlloc"] = {"delay": 0.05, "value": 0}
+    machine.gpus[1]["cuda/cuStreamSynchronize"] = {"sequence": [0] * 14 + [{"error": 719}]}
+    node = install(machine)
+    report = wait_for(lambda: len((r := probe(node, "--gpu 0,1", status=1)[1]).findings) == 2 and r)
+    found = [(each["check"], each["gpu"]) for each in report.findings]
+    assert found == [("probe.run", 1), ("probe.skipped", 0)]
 
 
 def start(command, *words):

@@ -282,3 +282,8 @@ def test_bad_usage(gpuvet, words, message):
 
 def test_an_export_is_not_written_under_another_formats_name(gpuvet, tmp_path):
     assert "--format" in gpuvet("topo export --demo", tmp_path / "node.png", status=2).err
+
+
+def test_a_picture_of_nothing(gpuvet):
+    empty = b'{"format": "gpuvet-snapshot", "version": 1, "node": {"wiring.source": "sysfs"}}'
+    assert "</svg>" in gpuvet("topo export --format svg --from -", stdin=empty).out
