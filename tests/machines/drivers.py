@@ -48,6 +48,8 @@ H100_COSTS = {
     "MaxClockInfo": (1600, 1000),
     "GpmSampleGet": (2800, 1900),
     "TotalEnergyConsumption": (2500, 3000),
+    "RepairStatus": (420, 270),
+    "UnrepairableMemoryFlag": (160, 160),
     "ValidateInforom": (67000, 68000),
     **dict.fromkeys(["Name", "UUID", "Serial", "PciInfo", "MinorNumber", "MemoryInfo"], (10, 10)),
     **dict.fromkeys(["GpuFabricInfo", "RemappedRows", "field/230"], (10, 10)),
