@@ -121,6 +121,7 @@ gpuvet_status gpuvet_fleet_pick(const gpuvet_fleet *fleet, size_t count, double 
 }
 
 struct survey {
+    struct draft reason;
     struct pool pool;
     struct array unknown, outside, without_imex, inside; /* Of members. */
 };
@@ -144,47 +145,50 @@ static void sort_out(struct survey *survey, const gpuvet_fleet *fleet, const cha
         array_add(&survey->pool, &survey->without_imex, &member, sizeof(gpuvet_member *));
 }
 
-static void write_hosts(FILE *out, const char *before, const gpuvet_member *const *members,
-                        size_t count, const char *after)
+static void write_hosts(struct survey *survey, const char *before,
+                        const gpuvet_member *const *members, size_t count, const char *after)
 {
-    char *hosts;
-    if (count && gpuvet_fold_hosts(members, count, &hosts) == GPUVET_OK) {
-        fprintf(out, "%s%s%s", before, hosts, after);
-        free(hosts);
-    }
+    char *hosts = NULL;
+    if (count && gpuvet_fold_hosts(members, count, &hosts) != GPUVET_OK)
+        survey->reason.has_failed = true;
+    if (hosts)
+        fprintf(survey->reason.out, "%s%s%s", before, hosts, after);
+    free(hosts);
 }
 
 /* Returns how many cliques there are, and the size of the largest in `largest`. */
-static size_t write_cliques(FILE *out, const struct array *inside, size_t *largest)
+static size_t write_cliques(struct survey *survey, size_t *largest)
 {
+    const struct array *inside = &survey->inside;
     const gpuvet_member **members = inside->items;
     qsort(members, inside->count, sizeof(gpuvet_member *), by_domain);
     size_t cliques = 0;
     for (size_t first = 0, end; first < inside->count; first = end) {
         for (end = first; end < inside->count && members[end]->domain == members[first]->domain;)
             end++;
-        write_hosts(out, cliques++ ? " | " : "the cliques are ", members + first, end - first, "");
+        write_hosts(survey, cliques++ ? " | " : "the cliques are ", members + first, end - first,
+                    "");
         *largest = end - first > *largest ? end - first : *largest;
     }
     return cliques;
 }
 
 /* One rank without a registered, non-zero cluster UUID turns it off for all. */
-static gpuvet_verdict conclude(const struct survey *survey, FILE *out)
+static gpuvet_verdict conclude(struct survey *survey)
 {
     if (survey->outside.count) {
-        write_hosts(out, "no multi-node domain is registered on ", survey->outside.items,
+        write_hosts(survey, "no multi-node domain is registered on ", survey->outside.items,
                     survey->outside.count, ", which turns it off for the whole job");
         return GPUVET_FAIL;
     }
     if (survey->unknown.count || !survey->inside.count) {
-        write_hosts(out, "the domain is not known of ", survey->unknown.items,
+        write_hosts(survey, "the domain is not known of ", survey->unknown.items,
                     survey->unknown.count, "");
         return GPUVET_UNKNOWN;
     }
     size_t largest = 0;
-    size_t cliques = write_cliques(out, &survey->inside, &largest);
-    write_hosts(out, ". IMEX does not run on ", survey->without_imex.items,
+    size_t cliques = write_cliques(survey, &largest);
+    write_hosts(survey, ". IMEX does not run on ", survey->without_imex.items,
                 largest > 1 ? survey->without_imex.count : 0,
                 ", and without it NCCL fails as it starts");
     return largest < 2 || survey->without_imex.count ? GPUVET_FAIL
@@ -202,7 +206,6 @@ gpuvet_status gpuvet_fleet_nccl_nvlink(const gpuvet_fleet *fleet, const char *ho
 {
     struct survey survey = {0};
     struct array names = {0};
-    struct draft draft = {0};
     *reason = NULL;
     gpuvet_status status = expand_hosts(&survey.pool, hosts, &names);
     const char **sorted = names.items;
@@ -212,8 +215,8 @@ gpuvet_status gpuvet_fleet_nccl_nvlink(const gpuvet_fleet *fleet, const char *ho
         if (i == 0 || strcmp(sorted[i], sorted[i - 1]) != 0)
             sort_out(&survey, fleet, sorted[i]);
     }
-    if (status == GPUVET_OK && !survey.pool.out_of_memory && draft_open(&draft))
-        *answer = conclude(&survey, draft.out);
+    if (status == GPUVET_OK && !survey.pool.out_of_memory && draft_open(&survey.reason))
+        *answer = conclude(&survey);
     pool_free(&survey.pool);
-    return status == GPUVET_OK ? draft_close(&draft, reason) : status;
+    return status == GPUVET_OK ? draft_close(&survey.reason, reason) : status;
 }

@@ -1,4 +1,5 @@
 /* The fabric manager and IMEX. */
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,10 +12,11 @@
 #define CHANNELS "/dev/nvidia-caps-imex-channels"
 
 /* `name` is as in /proc/PID/comm, which keeps 15 characters. */
-static bool is_named(const char *root, uint64_t pid, const char *name)
+static bool is_named(const char *root, uint64_t pid, const char *name, bool *any_is_hidden)
 {
     char buffer[32];
     const char *command = host_line(root, buffer, sizeof buffer, "/proc/%" PRIu64 "/comm", pid);
+    *any_is_hidden |= !command && errno != ENOENT && errno != ESRCH;
     return command && strcmp(command, name) == 0;
 }
 
@@ -23,15 +25,16 @@ static uint64_t look_for_process(const char *root, const char *name, uint64_t pi
                                  gpuvet_part *node, enum field_id id)
 {
     char buffer[32];
-    bool running = pid && is_named(root, pid, name);
+    bool any_is_hidden = false;
+    bool running = pid && is_named(root, pid, name, &any_is_hidden);
     DIR *folder = running ? NULL : host_open_folder(root, "/proc");
     for (const char *entry; folder && !running && (entry = host_next_name(folder));)
-        running = text_to_uint(entry, &pid) && is_named(root, pid, name);
+        running = text_to_uint(entry, &pid) && is_named(root, pid, name, &any_is_hidden);
     if (folder)
         closedir(folder);
     /* A pid namespace hides the host's processes, and hidepid those of other users. */
-    if (running ||
-        (host_sees_all_pids(root) && host_line(root, buffer, sizeof buffer, "/proc/1/comm")))
+    if (running || (!any_is_hidden && host_sees_all_pids(root) &&
+                    host_line(root, buffer, sizeof buffer, "/proc/1/comm")))
         part_set_uint(node, id, running);
     else
         part_set_reason(node, id, GPUVET_NO_PERMISSION, 0);

@@ -32,7 +32,7 @@ FILE *draft_open(struct draft *draft)
 
 gpuvet_status draft_close(struct draft *draft, char **text)
 {
-    bool is_whole = draft->out && !ferror(draft->out);
+    bool is_whole = draft->out && !ferror(draft->out) && !draft->has_failed;
     is_whole &= draft->out && fclose(draft->out) == 0;
     if (!is_whole)
         free(draft->text);

@@ -10,6 +10,7 @@ struct draft {
     FILE *out; /* NULL if it could not be opened. */
     char *text;
     size_t size, room;
+    bool has_failed; /* Its writer may set this, if it had no memory for a piece. */
 };
 
 /* Returns `out`. The draft must not move until it is closed. */

@@ -20,7 +20,8 @@ DAMAGES = {
 # Any content of these is a reading: free text, a name that is looked for, or a list of entries.
 ANYTHING_GOES = {"hostname", "osrelease", "fw_ver", "comm", "kmsg", "config"}
 # A device of no known NUMA node gets one of its own, and a port of no known state may be used.
-DERIVED = ["numa.count", "port.role"]
+# Cards are numbered as they are found.
+DERIVED = ["numa.count", "port.role", "card.id"]
 
 
 @contextlib.contextmanager
@@ -43,20 +44,23 @@ def files_by_name(node):
     return groups
 
 
+def problems_with(patient, file, paths, damage):
+    with damaged(paths, damage):
+        complaints = list(patient.complaints(False, damage == "missing", DERIVED))
+    is_a_reading = file in ANYTHING_GOES and damage in ("empty", "garbage")
+    if is_a_reading or (file in ("channel", "comm") and damage == "missing"):
+        return []
+    return [f"{paths[0]} is {damage}: {complaint}" for complaint in complaints]
+
+
 @pytest.mark.parametrize("name", SICK)
 def test_each_file_is_damaged(install, name):
     """Those of one name together, so that no sibling can cover for them."""
     patient = Patient(name, install)
     groups = files_by_name(patient.node)
     problems = []
-    for file, damage in share_of(
-        sorted(product(groups, DAMAGES), key=lambda case: case[1]), patient
-    ):
-        with damaged(groups[file], damage):
-            complaints = list(patient.complaints(False, damage == "missing", DERIVED))
-        is_a_reading = file in ANYTHING_GOES and damage in ("empty", "garbage")
-        if not is_a_reading and (file, damage) != ("channel", "missing"):
-            problems += [f"{file} is {damage}: {complaint}" for complaint in complaints]
+    for damage, file in share_of(product(DAMAGES, groups), patient):
+        problems += problems_with(patient, file, groups[file], damage)
     assert not problems, "\n".join(problems)
 
 
@@ -66,9 +70,5 @@ def test_each_file_is_damaged_alone(install):
     problems = []
     for file, paths in files_by_name(patient.node).items():
         for path, damage in product(paths, DAMAGES):
-            with damaged([path], damage):
-                complaints = list(patient.complaints(False, damage == "missing", DERIVED))
-            problems += (
-                [] if file in ANYTHING_GOES else [f"{path} is {damage}: {c}" for c in complaints]
-            )
+            problems += problems_with(patient, file, [path], damage)
     assert not problems, "\n".join(problems)

@@ -5,6 +5,7 @@
  */
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +15,7 @@
 
 /* Allocations left before the one that fails. Below 0, none does. */
 static atomic_long countdown = -1;
+static _Thread_local bool is_spared;
 
 /* The sanitizers allocate as they start, before instrumented code can run. */
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined", "thread")))
@@ -24,7 +26,7 @@ static atomic_long countdown = -1;
         static type(*real) parameters; /* NOLINT(bugprone-macro-parentheses) */ \
         if (!real)                                                              \
             real = dlsym(RTLD_NEXT, #name);                                     \
-        if (countdown < 0 || countdown-- > 0)                                   \
+        if (is_spared || countdown < 0 || countdown-- > 0)                      \
             return real(__VA_ARGS__);                                           \
         errno = ENOMEM;                                                         \
         return NULL;                                                            \
@@ -36,14 +38,24 @@ ALLOCATOR(void *, realloc, (void *old, size_t size), old, size)
 ALLOCATOR(void *, reallocarray, (void *old, size_t count, size_t size), old, count, size)
 ALLOCATOR(char *, strdup, (const char *text), text)
 
+/* ASan asks this as a thread starts, and cannot do without the answer. */
+UNCHECKED int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+{
+    is_spared = true;
+    int (*real)(pthread_t, pthread_attr_t *) = dlsym(RTLD_NEXT, "pthread_getattr_np");
+    int error = real(thread, attributes);
+    is_spared = false;
+    return error;
+}
+
 /* Older json-c crashes here, which the library forestalls. test_little_memory() tests that. */
 void *__real_json_tokener_parse_ex(void *tokener, const char *text, int size);
 void *__wrap_json_tokener_parse_ex(void *tokener, const char *text, int size);
 void *__wrap_json_tokener_parse_ex(void *tokener, const char *text, int size)
 {
-    long left = atomic_exchange(&countdown, -1);
+    is_spared = true;
     void *parsed = __real_json_tokener_parse_ex(tokener, text, size);
-    countdown = left;
+    is_spared = false;
     return parsed;
 }
 
