@@ -122,7 +122,7 @@ static void plan_routes(const struct probe *probe, struct lane *lane,
 {
     const gpuvet_vertex *own = vertex_of(topology, lane->index);
     lane->memory_node = -1;
-    if (!own)
+    if (!own || !lane->routes)
         return;
     plan_host_side(lane, own);
     for (size_t i = 0; i < probe->lane_count; i++) {
