@@ -1,10 +1,12 @@
 """Listing GPUs, with and without NVML, and choosing among them."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import machines
+from conftest import UNSHARE, needs_mounts
 
 
 def started_nvml(node):
@@ -22,16 +24,40 @@ def test_procfs_gives_what_nvml_gives(gpuvet, install, name):
     assert not started_nvml(quick)
 
 
-@pytest.mark.parametrize(("library", "status"), [("580.178.04", 0), ("590.48.01", 3)])
-def test_a_versioned_file_name_spares_loading_the_library(gpuvet, install, library, status):
-    machine = machines.h100_vm(driver=library)
+def install_with_versioned_name(install, version):
+    machine = machines.h100_vm(driver=version)
     machine.kernel_version = "580.178.04"
     node = install(machine)
-    path = Path(node.library)
-    path.symlink_to(path.rename(path.with_suffix(f".{library}")))
+    node.library.symlink_to(node.library.rename(node.library.with_suffix(f".{version}")))
+    return node
+
+
+@pytest.mark.parametrize(("library", "status"), [("580.178.04", 0), ("590.48.01", 3)])
+def test_a_versioned_file_name_spares_loading_the_library(gpuvet, install, library, status):
+    node = install_with_versioned_name(install, library)
     gpuvet("list", node, status=status)
     gpuvet("list --sysroot", Path(node.root), env=node.env, status=status)
     assert bool(node.calls()) == bool(status)
+
+
+@needs_mounts
+@pytest.mark.parametrize(
+    ("versions", "status"),
+    [(["580.178.04"], 0), (["590.48.01"], 3), (["590.48.01", "580.178.04"], 3)],
+)
+def test_so_do_the_names_in_the_loaders_cache(command, install, tmp_path, versions, status):
+    nodes = [install_with_versioned_name(install, version) for version in versions]
+    folders = [node.library.parent for node in nodes]
+    script = """mount -t tmpfs none /var/cache && /sbin/ldconfig -XC "$0" -f /dev/null $FOLDERS &&
+        mount --bind "$0" /etc/ld.so.cache && exec "$@" """
+    line, environment = command("list --sysroot", nodes[0].root)
+    environment |= {"FOLDERS": " ".join(map(str, folders))}
+    done = subprocess.run(
+        [*UNSHARE, "sh", "-c", script, tmp_path / "cache", *line],
+        env=environment, capture_output=True, text=True, timeout=60,
+    )  # fmt: skip
+    assert done.returncode == status, done.stderr
+    assert bool(nodes[0].calls()) == bool(status)
 
 
 def information(machine, old, new):
