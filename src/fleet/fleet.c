@@ -138,7 +138,7 @@ const struct record *find_member(const gpuvet_fleet *fleet, const char *name)
     return found ? *found : NULL;
 }
 
-static int by_string(const void *left, const void *right)
+int by_string(const void *left, const void *right)
 {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }

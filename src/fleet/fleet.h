@@ -98,6 +98,9 @@ const char *model_of(const gpuvet_part *node);
 gpuvet_status summarize(struct pool *pool, const gpuvet_snapshot *snapshot,
                         const gpuvet_policy *policy, struct record *record);
 
+/* For qsort() on an array of strings. */
+int by_string(const void *left, const void *right);
+
 struct gpuvet_fleet {
     double now;
     gpuvet_policy policy;

@@ -196,11 +196,6 @@ static gpuvet_verdict conclude(struct survey *survey)
                                                      : GPUVET_WARN;
 }
 
-static int by_text(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 gpuvet_status gpuvet_fleet_nccl_nvlink(const gpuvet_fleet *fleet, const char *hosts,
                                        gpuvet_verdict *answer, char **reason)
 {
@@ -210,7 +205,7 @@ gpuvet_status gpuvet_fleet_nccl_nvlink(const gpuvet_fleet *fleet, const char *ho
     gpuvet_status status = expand_hosts(&survey.pool, hosts, &names);
     const char **sorted = names.items;
     if (status == GPUVET_OK)
-        qsort(sorted, names.count, sizeof *sorted, by_text);
+        qsort(sorted, names.count, sizeof *sorted, by_string);
     for (size_t i = 0; status == GPUVET_OK && i < names.count; i++) {
         if (i == 0 || strcmp(sorted[i], sorted[i - 1]) != 0)
             sort_out(&survey, fleet, sorted[i]);

@@ -35,7 +35,7 @@ void smi_store_error(gpuvet_part *part, enum field_id id, unsigned code)
     bool answered =
         code == SMI_CODE_NOT_SUPPORTED && id >= F_FABRIC_STATE && id <= F_FABRIC_CAPACITY;
     part_set_reason(part, id,
-                    (code == SMI_CODE_NOT_FOUND ? GPUVET_UNSUPPORTED : reason_of_driver_code(code)),
+                    code == SMI_CODE_NOT_FOUND ? GPUVET_UNSUPPORTED : reason_of_driver_code(code),
                     answered ? 0 : code);
 }
 

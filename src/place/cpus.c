@@ -28,19 +28,9 @@ struct division {
     bool *pool, *share, *all;
 };
 
-static const char *cpus_of(const gpuvet_vertex *numa)
-{
-    return numa->part ? part_text(numa->part, F_NUMA_LOCAL_CPUS) : NULL;
-}
-
-const char *local_cpus_of(const gpuvet_vertex *gpu)
-{
-    return cpus_of(gpu->cpu);
-}
-
 static bool has_allowed_cpus(const struct division *division, const gpuvet_vertex *numa)
 {
-    const char *cpus = cpus_of(numa);
+    const char *cpus = local_cpus_of(numa);
     return cpus && ranges_end(cpus) <= MAX_CPUS &&
            ranges_overlap(cpus, division->allowed ? division->allowed : cpus);
 }
@@ -48,7 +38,8 @@ static bool has_allowed_cpus(const struct division *division, const gpuvet_verte
 /* A node without CPUs has those of the nearest one with. */
 static bool is_same_home(const gpuvet_vertex *a, const gpuvet_vertex *b)
 {
-    return a == b || (a && b && a->host == b->host && same_text(cpus_of(a), cpus_of(b)));
+    return a == b ||
+           (a && b && a->host == b->host && same_text(local_cpus_of(a), local_cpus_of(b)));
 }
 
 static size_t count_claims(const struct division *division, const gpuvet_vertex *home, size_t end)
@@ -93,7 +84,7 @@ static void list_claims(struct division *division)
         struct claim *claim = &division->claims[i];
         if (claim->home || !claim->seat)
             continue;
-        claim->seat->is_far = local_cpus_of(claim->seat->device->gpu) && division->allowed;
+        claim->seat->is_far = local_cpus_of(claim->seat->device->gpu->cpu) && division->allowed;
         claim->home = find_refuge(division, claim->seat->device->gpu->host);
     }
 }
@@ -147,19 +138,12 @@ static size_t fill_pool(struct division *division, const char *cpus)
     return cores;
 }
 
-static int memory_node_of(const gpuvet_vertex *home)
-{
-    uint64_t node;
-    const char *nodes = home ? part_text(home->part, F_NUMA_LOCAL_NODES) : NULL;
-    return nodes && text_to_uint(nodes, &node) && node <= INT16_MAX ? (int)node : -1;
-}
-
 /* With more claims than cores, neighbours share one. */
 static bool give_share(struct division *division, size_t position)
 {
     const struct claim *claim = &division->claims[position];
-    const char *cpus = claim->home ? cpus_of(claim->home) : division->allowed;
-    claim->seat->memory_node = memory_node_of(claim->home);
+    const char *cpus = claim->home ? local_cpus_of(claim->home) : division->allowed;
+    claim->seat->memory_node = claim->home ? memory_node_of(claim->home) : -1;
     if (!cpus)
         return true;
     size_t cores = fill_pool(division, cpus);
@@ -209,7 +193,8 @@ bool assign_cpus(gpuvet_placement *placement, const gpuvet_job *job)
     list_claims(&division);
     size_t count = 1 + (job->cpus ? ranges_end(job->cpus) : 0);
     for (size_t i = 0; i < division.claim_count; i++) {
-        size_t end = division.claims[i].home ? ranges_end(cpus_of(division.claims[i].home)) : 0;
+        size_t end =
+            division.claims[i].home ? ranges_end(local_cpus_of(division.claims[i].home)) : 0;
         count = end > count ? end : count;
     }
     division.cpu_count = count;

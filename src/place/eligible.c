@@ -64,7 +64,7 @@ void screen_devices(gpuvet_placement *placement, const gpuvet_job *job, const gp
         if (is_busy && !job->allows_busy)
             pass_over(device, "%s", reason);
         screen_kind(device, job);
-        const char *local = local_cpus_of(device->gpu);
+        const char *local = local_cpus_of(device->gpu->cpu);
         device->drawbacks += is_busy + (job->cpus && local && !ranges_overlap(local, job->cpus));
     }
 }

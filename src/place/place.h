@@ -82,9 +82,6 @@ gpuvet_status seat_best_gpus(gpuvet_placement *placement, const gpuvet_job *job)
 
 /* cpus.c */
 
-/* NULL if unknown. */
-const char *local_cpus_of(const gpuvet_vertex *gpu);
-
 /* False when out of memory. */
 bool assign_cpus(gpuvet_placement *placement, const gpuvet_job *job);
 

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "model/error.h"
-#include "model/ranges.h"
 #include "model/select.h"
 #include "model/use.h"
 #include "probe/probe.h"
@@ -91,19 +90,13 @@ static struct expectation expect_between(const gpuvet_vertex *from, const gpuvet
 static void plan_host_side(struct lane *lane, const gpuvet_vertex *gpu)
 {
     const gpuvet_part *node = gpu->part->parent;
-    const gpuvet_part *numa = gpu->cpu->part;
     bool is_sure = part_is(node, F_WIRING_VIRTUAL, false) &&
                    !gpuvet_path_assumptions(gpu, gpu->cpu) && !part_is(gpu->part, F_C2C_MODE, true);
     lane->host_rate = expect_between(gpu, gpu->cpu, is_sure ? LEAST_SHARE : LEAST_SHARE_IF_UNSURE);
     lane->host_side = gpu->cpu->position;
-    const char *nodes = numa ? part_text(numa, F_NUMA_LOCAL_NODES) : NULL;
-    uint64_t first;
-    uint64_t last;
-    lane->memory_node =
-        nodes && ranges_next(&nodes, &first, &last) && first == last && !*nodes ? (int)first : -1;
-    lane->cpus = numa && part_has(numa, F_NUMA_LOCAL_CPUS)
-                     ? strdup(part_text(numa, F_NUMA_LOCAL_CPUS))
-                     : NULL;
+    lane->memory_node = memory_node_of(gpu->cpu);
+    const char *cpus = local_cpus_of(gpu->cpu);
+    lane->cpus = cpus ? strdup(cpus) : NULL;
 }
 
 static const gpuvet_vertex *vertex_of(const gpuvet_topology *topology, unsigned index)

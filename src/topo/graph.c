@@ -74,6 +74,18 @@ const gpuvet_edge *edge_between(const gpuvet_vertex *from, const gpuvet_vertex *
                : NULL;
 }
 
+const char *local_cpus_of(const gpuvet_vertex *numa)
+{
+    return numa->part ? part_text(numa->part, F_NUMA_LOCAL_CPUS) : NULL;
+}
+
+int memory_node_of(const gpuvet_vertex *numa)
+{
+    uint64_t node;
+    const char *nodes = numa->part ? part_text(numa->part, F_NUMA_LOCAL_NODES) : NULL;
+    return nodes && text_to_uint(nodes, &node) && node <= INT16_MAX ? (int)node : -1;
+}
+
 static void sort_edges(gpuvet_topology *topology)
 {
     if (topology->edge_count)

@@ -128,6 +128,12 @@ __attribute__((format(printf, 2, 3))) void add_note(gpuvet_topology *topology, c
 const gpuvet_edge *edge_between(const gpuvet_vertex *from, const gpuvet_vertex *to,
                                 gpuvet_edge_kind kind);
 
+/* For a CPU vertex: the list of CPUs that are local to it, or NULL if unknown. */
+const char *local_cpus_of(const gpuvet_vertex *numa);
+
+/* For the same: the one node that has its local memory, or -1 if several do or it is unknown. */
+int memory_node_of(const gpuvet_vertex *numa);
+
 /* tree.c: CPUs, PCI devices and ports, with the edges between them. */
 gpuvet_status build_tree(gpuvet_topology *topology);
 

@@ -56,7 +56,7 @@ static const char *next_group(const char *groups)
 /* Slurm numbers cores one socket after another, whatever Linux calls their CPUs. */
 static void write_cores(FILE *out, const gpuvet_part *node, const gpuvet_vertex *gpu)
 {
-    const char *local = gpu->cpu->part ? part_text(gpu->cpu->part, F_NUMA_LOCAL_CPUS) : NULL;
+    const char *local = local_cpus_of(gpu->cpu);
     const char *cores = part_text(node, F_CPU_CORES);
     const char *separator = " Cores=";
     size_t first = 0;
